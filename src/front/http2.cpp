@@ -184,6 +184,12 @@ size_t Http2::room() {
     return loop().scratch().size();
 }
 
+size_t Http2::due() {
+    size_t due = 0;
+    calls_.for_each([&](Http2Listing& call) { due += static_cast<Http2Call&>(call).due(); });
+    return due;
+}
+
 void Http2::on_data(std::string_view bytes) {
     const ssize_t result = nghttp2_session_mem_recv(
         session_.get(), reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size());

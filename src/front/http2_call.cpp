@@ -68,10 +68,21 @@ void Http2Call::on_frame_end(bool ends_request) {
     if (exchange_) exchange_->end_request();
 }
 
+size_t Http2Call::request_window() const {
+    return std::max(0, nghttp2_session_get_stream_local_window_size(nghttp2(), id_));
+}
+
+size_t Http2Call::due() const {
+    if (!exchange_ || body_left_.value_or(0) == 0) return 0;
+    // Half, so that the next window is on its way before this one is used up.
+    const size_t window = request_window();
+    return window >= *body_left_ ? *body_left_ : window / 2;
+}
+
 /// The caller's window follows what the backend's socket will take, so that nothing has to wait here.
 void Http2Call::on_request_room() {
     if (!exchange_ || request_ended_) return;
-    const size_t window = std::max(0, nghttp2_session_get_stream_local_window_size(nghttp2(), id_));
+    const size_t window = request_window();
     if (body_left_ && window > *body_left_) return;
     const size_t wanted = std::min(exchange_->request_room(), largest_window);
     if (wanted == 0 || window > wanted / 2) return;

@@ -5,6 +5,7 @@ sources += files(
   'events.cpp',
   'listener.cpp',
   'loop.cpp',
+  'low_water.cpp',
   'outbox.cpp',
   'poll.cpp',
   'proxy_protocol.cpp',

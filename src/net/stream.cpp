@@ -18,6 +18,8 @@ constexpr size_t least_room = 8 * KiB;
 constexpr size_t large_piece = 32 * KiB;
 constexpr size_t least_borrowed = 2 * KiB;
 constexpr int reads_in_one_turn = 2;
+/// A peer that sends less at a time is too slow to wait for.
+constexpr size_t least_brisk_read = 4 * KiB;
 
 /// A kernel short of socket memory refuses bytes that it had room for, and they must then wait here. For a
 /// while after that, this thread's streams ask for little at a time.
@@ -59,13 +61,14 @@ void Stream::close() {
     }
     unlink();
     poll_.reset();
+    if (low_water_) low_water_->stop();
     socket_ = Descriptor();
 }
 
 void Stream::on_ready(int events, bool has_error) {
     if ((events & UV_WRITABLE) != 0 && blocked_) on_writable();
     if (socket_ && !input_ended_) {
-        if (!paused_ && (events & UV_READABLE) != 0) read();
+        if (!paused_ && (events & UV_READABLE) != 0) await_more(read());
         if (socket_ && paused_ && !hung_up_ && (events & UV_DISCONNECT) != 0) {
             hung_up_ = true;
             reader_->on_hangup(has_error);
@@ -89,26 +92,29 @@ void Stream::resume() {
     if (std::exchange(paused_, false)) watch();
 }
 
-void Stream::read() {
+size_t Stream::read() {
     // The space left free in front is for the start of a record that an earlier read brought.
     const std::span<char> space = loop().scratch().subspan(tls::wire_record_size);
+    size_t total = 0;
     for (int round = 0; round < reads_in_one_turn && socket_ && !input_ended_; ++round) {
         const size_t room = finishing_ ? space.size() : std::min(reader_->room(), space.size());
         if (room == 0) {
             paused_ = round == 0;
-            return;
+            break;
         }
         const size_t wanted =
             std::min(room + room / 256 + 256, space.size());  // With the records' own bytes.
         const ssize_t count = recv(socket_.get(), space.data(), wanted, 0);
-        if (count < 0 && errno == EAGAIN) return;
+        if (count < 0 && errno == EAGAIN) break;
         if (count <= 0) {
             // A failed write takes the socket's error, after which a reset reads like a FIN.
             saw_fin_ = count == 0 && write_error_ != ECONNRESET;
-            return end_input(saw_fin_ && !(tls_ && tls_->mid_record()) ? End::closed : End::broken);
+            end_input(saw_fin_ && !(tls_ && tls_->unfinished_record() > 0) ? End::closed : End::broken);
+            break;
         }
         has_discarded_input_ = finishing_;
-        if (finishing_) return;
+        if (finishing_) break;
+        total += count;
 
         // A large read is passed on at once and without a copy, or a turn with many busy sockets would hold
         // all of their bytes together. A modest first one that was filled waits for the next, to share its
@@ -117,8 +123,19 @@ void Stream::read() {
         const bool awaits_next = round == 0 && wire.size() == wanted && room == tls::record_size;
         wire.size() >= least_room && !awaits_next ? loop().lend_scratch([&] { receive(wire); })
                                                   : receive(wire);
-        if (wire.size() < wanted) return;
+        if (wire.size() < wanted) break;
     }
+    return total;
+}
+
+void Stream::await_more(size_t last_read) {
+    if (!socket_) return;
+    size_t due = last_read >= least_brisk_read && !finishing_ && !input_ended_ ? reader_->due() : 0;
+    if (tls_) due -= std::min(due, tls_->unfinished_record());
+    if (!low_water_ && due > tls::record_size)
+        low_water_ =
+            std::make_unique<LowWater>(loop(), socket_.get(), [this] { on_ready(UV_READABLE, false); });
+    if (low_water_) low_water_->expect(due);
 }
 
 void Stream::receive(std::string_view wire) {

@@ -53,6 +53,7 @@ private:
     void on_timeout(bool in_head) override;
 
     size_t room() override;
+    size_t due() override;
     void on_data(std::string_view bytes) override;
     void on_end(net::Stream::End end) override;
     void on_room() override;

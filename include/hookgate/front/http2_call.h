@@ -18,6 +18,8 @@ public:
     void refuse(const proxy::Refusal& refusal);
     void on_data(std::string_view bytes);
     void on_frame_end(bool ends_request);
+    /// How much of the body can come before the caller needs a larger window.
+    size_t due() const;
 
     /// Moves reply bytes into a DATA frame that nghttp2 has sized.
     void write_data(const uint8_t* frame_head, size_t size);
@@ -47,6 +49,7 @@ private:
                              uint32_t* flags, nghttp2_data_source* source, void* user);
 
     nghttp2_session* nghttp2() const { return session_.session_.get(); }
+    size_t request_window() const;
     void submit(const http::Head& reply);
     void offer_data();
     void reset(uint32_t error);

@@ -5,6 +5,7 @@
 
 #include "hookgate/base/buffer.h"
 #include "hookgate/base/file.h"
+#include "hookgate/net/low_water.h"
 #include "hookgate/net/outbox.h"
 #include "hookgate/net/poll.h"
 #include "hookgate/tls/session.h"
@@ -29,6 +30,8 @@ public:
     public:
         /// About how many bytes on_data() can take now. After 0, nothing is read until resume().
         virtual size_t room() = 0;
+        /// How many more bytes the peer has announced, and can send without hearing from this side.
+        virtual size_t due() { return 0; }
         /// `bytes` last until it returns.
         virtual void on_data(std::string_view bytes) = 0;
         /// No data follows.
@@ -90,7 +93,8 @@ private:
     void on_ready(int events, bool has_error) override;
     void run_deferred() override;
 
-    void read();
+    size_t read();
+    void await_more(size_t last_read);
     void receive(std::string_view wire);
     void receive_tls(std::string_view wire);
     void end_input(End end);
@@ -108,6 +112,7 @@ private:
     Buffer plain_out_;
     Outbox wire_out_;
     std::unique_ptr<tls::Session> tls_;
+    std::unique_ptr<LowWater> low_water_;  ///< From the first large body on.
     std::string_view hello_;
     uint64_t sent_ = 0;
     uint64_t acknowledged_mark_ = 0;

@@ -82,6 +82,7 @@ private:
     void close() override;
 
     size_t room() override;
+    size_t due() override { return parser_.body_left().value_or(0); }
     void on_data(std::string_view bytes) override;
     void on_end(net::Stream::End end) override;
     void on_secured() override;

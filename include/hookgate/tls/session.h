@@ -64,8 +64,8 @@ public:
     void encrypt(std::string_view plain);
     void say_goodbye();
 
-    /// Whether the input stopped inside a record.
-    bool mid_record() const { return !partial_record_.empty(); }
+    /// How many bytes have come of a record that is not yet whole.
+    size_t unfinished_record() const { return partial_record_.size(); }
     /// After Status::failed.
     const Fault& fault() const { return *fault_; }
 

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "hookgate/net/events.h"
+
+namespace hookgate::net {
+
+/// Lets a large body gather in the kernel before its socket counts as readable. Waking for each segment, and
+/// waking the next hop in turn, costs more than decrypting it.
+class LowWater {
+public:
+    /// `on_overdue` should read the socket, since what was due has not come in time.
+    LowWater(Loop& loop, int socket, Callback on_overdue);
+
+    /// Call after each read. `due` bytes will come without the peer needing to hear from this side.
+    void expect(size_t due);
+    /// Call before closing the socket.
+    void stop() { patience_.stop(); }
+
+private:
+    int socket_;
+    int mark_ = 1;
+    Timer patience_;
+};
+
+}  // namespace hookgate::net

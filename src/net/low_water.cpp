@@ -1,0 +1,30 @@
+#include "hookgate/net/low_water.h"
+
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace hookgate::net {
+namespace {
+
+/// One read takes this much, and what came meanwhile.
+constexpr size_t highest_mark = 200 * KiB;
+/// The longest that bytes go unseen when their sender pauses.
+constexpr Duration longest_gathering{3};
+
+}  // namespace
+
+LowWater::LowWater(Loop& loop, int socket, Callback on_overdue)
+    : socket_(socket), patience_(loop, [this, on_overdue = std::move(on_overdue)] {
+          expect(0);
+          on_overdue();
+      }) {}
+
+void LowWater::expect(size_t due) {
+    const int mark = static_cast<int>(std::clamp<size_t>(due, 1, highest_mark));
+    if (std::exchange(mark_, mark) != mark) setsockopt(socket_, SOL_SOCKET, SO_RCVLOWAT, &mark, sizeof mark);
+    mark > 1 ? patience_.start(longest_gathering) : patience_.stop();
+}
+
+}  // namespace hookgate::net
