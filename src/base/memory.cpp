@@ -66,6 +66,7 @@ void* allocate(size_t size) {
 }
 
 void release(void* block) {
+    if (block == nullptr) return;
     const size_t size = shelves.cached < shelves.limit ? malloc_usable_size(block) : 0;
     if (size < size_of_class(1) || size > largest) return std::free(block);
     const size_t index = class_for(size + 1) - 1;

@@ -14,9 +14,8 @@ std::string Problem::text() const {
     return printable(line);
 }
 
-void ensure(bool holds, const char* what) {
-    if (holds) return;
-    fmt::print(stderr, "hookgate: internal error: expected {}\n", what);
+void crash(const char* expected) {
+    fmt::print(stderr, "hookgate: internal error: expected {}\n", expected);
     std::abort();
 }
 

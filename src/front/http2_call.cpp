@@ -50,11 +50,11 @@ void Http2Call::refuse(const proxy::Refusal& refusal) {
     exchange_->refuse(refusal);
 }
 
-void Http2Call::on_data(std::string_view bytes) {
+void Http2Call::on_data(std::string_view bytes, bool ends_request) {
     if (!exchange_ || bytes.empty()) return;
     // The last byte waits for the end of the stream, so that a body that is then reset or overrun never looks
     // whole.
-    if (body_left_ && (*body_left_ -= bytes.size()) == 0) {
+    if (body_left_ && (*body_left_ -= bytes.size()) == 0 && !ends_request) {
         last_byte_ = bytes.back();
         bytes.remove_suffix(1);
     }

@@ -46,7 +46,7 @@ constexpr auto known_lengths = [] {
 }();
 
 /// Servers that turn names into variables, such as PHP, read any punctuation as a dash.
-constexpr bool may_pass_for(char sent, char known) {
+constexpr bool may_pass_for(char known, char sent) {
     const char c = to_lower(sent);
     return c == known || (known == '-' && (c < 'a' || c > 'z') && (c < '0' || c > '9'));
 }
@@ -66,13 +66,12 @@ Role role_of(std::string_view name) {
     if ((lengths >> std::min<size_t>(name.size(), 31) & 1U) == 0) return Role::payload;
 
     for (const Known& known : known_fields) {
-        const std::string_view compared = known.is_prefix ? name.substr(0, known.name.size()) : name;
-        if (std::equal(compared.begin(), compared.end(), known.name.begin(), known.name.end(),
-                       may_pass_for)) {
-            const bool exact =
-                equals_ignoring_case(compared, known.name) && name.find('_') == std::string_view::npos;
-            return exact ? known.role : known.role_with_underscores;
-        }
+        if (known.is_prefix ? name.size() < known.name.size() : name.size() != known.name.size()) continue;
+        const auto [ours, theirs] =
+            std::mismatch(known.name.begin(), known.name.end(), name.begin(),
+                          [](char lower, char sent) { return lower == to_lower(sent); });
+        if (ours == known.name.end() && std::find(theirs, name.end(), '_') == name.end()) return known.role;
+        if (std::equal(ours, known.name.end(), theirs, may_pass_for)) return known.role_with_underscores;
     }
     return Role::payload;
 }
@@ -84,12 +83,17 @@ void Head::add(std::string_view name, std::string_view value) {
 }
 
 void Head::end_field() {
-    while (text_.size() > name_end_ && (text_.back() == ' ' || text_.back() == '\t')) text_.pop_back();
     const size_t name_size = name_end_ - field_begin_;
-    const Role role = role_of({text_.data() + field_begin_, name_size});
+    const size_t value_begin = name_end_ + separator.size();
+    std::string_view value = text_.view().substr(value_begin);
+    while (value.ends_with(' ') || value.ends_with('\t')) value.remove_suffix(1);
+
+    const Role role = role_of(text_.view().substr(field_begin_, name_size));
     entries_.push_back({static_cast<uint32_t>(field_begin_), static_cast<uint32_t>(name_size),
-                        static_cast<uint32_t>(text_.size() - name_end_), role});
+                        static_cast<uint32_t>(value.size()), role});
     roles_ |= bit(role);
+    text_.cut_to(value_begin + value.size());
+    text_.append(line_end);
     field_begin_ = name_end_ = text_.size();
 }
 

@@ -1,5 +1,6 @@
 #include "hookgate/http/target.h"
 
+#include <array>
 #include <charconv>
 
 #include "hookgate/base/text.h"
@@ -7,26 +8,31 @@
 namespace hookgate::http {
 namespace {
 
-bool is_alphanumeric(char c) {
+constexpr bool is_alphanumeric(char c) {
     return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9');
 }
 
-bool fits_method(char c) {
+constexpr bool fits_method(char c) {
     return (c >= 'A' && c <= 'Z') || c == '-' || c == '_';
 }
 
-bool fits_target(char c) {
+constexpr bool fits_target(char c) {
     return static_cast<unsigned char>(c) > ' ' && c != '\x7f' && c != '#';
 }
 
-bool fits_authority(char c) {
+constexpr bool fits_authority(char c) {
     return is_alphanumeric(c) || c == '.' || c == '-' || c == ':' || c == '_' || c == '[' || c == ']' ||
            c == '~';
 }
 
 template <bool (*fits)(char)>
 bool consists_of(std::string_view text) {
-    return std::all_of(text.begin(), text.end(), [](char c) { return fits(c); });
+    static constexpr auto fitting = [] {
+        std::array<bool, 256> table{};
+        for (size_t byte = 0; byte < table.size(); ++byte) table[byte] = fits(static_cast<char>(byte));
+        return table;
+    }();
+    return std::all_of(text.begin(), text.end(), [](unsigned char byte) { return fitting[byte]; });
 }
 
 /// Splits "https://authority/rest". The authority is empty for any other form.

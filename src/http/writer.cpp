@@ -42,7 +42,7 @@ void write_reply_head(Buffer& out, const Head& reply) {
         if (field.role == Role::content_length) {
             if (reply.length) write_length(out, *reply.length, field.name);
         } else if (is_end_to_end(field.role)) {
-            write_field(out, field.name, field.value);
+            out.append(field.line());
         }
     });
 }

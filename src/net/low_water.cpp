@@ -24,7 +24,7 @@ LowWater::LowWater(Loop& loop, int socket, Callback on_overdue)
 void LowWater::expect(size_t due) {
     const int mark = static_cast<int>(std::clamp<size_t>(due, 1, highest_mark));
     if (std::exchange(mark_, mark) != mark) setsockopt(socket_, SOL_SOCKET, SO_RCVLOWAT, &mark, sizeof mark);
-    mark > 1 ? patience_.start(longest_gathering) : patience_.stop();
+    raised() ? patience_.start(longest_gathering) : patience_.stop();
 }
 
 }  // namespace hookgate::net

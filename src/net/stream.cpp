@@ -132,10 +132,11 @@ void Stream::await_more(size_t last_read) {
     if (!socket_) return;
     size_t due = last_read >= least_brisk_read && !finishing_ && !input_ended_ ? reader_->due() : 0;
     if (tls_) due -= std::min(due, tls_->unfinished_record());
-    if (!low_water_ && due > tls::record_size)
+    if (due < large_piece && !(low_water_ && low_water_->raised())) return;
+    if (!low_water_)
         low_water_ =
             std::make_unique<LowWater>(loop(), socket_.get(), [this] { on_ready(UV_READABLE, false); });
-    if (low_water_) low_water_->expect(due);
+    low_water_->expect(due);
 }
 
 void Stream::receive(std::string_view wire) {

@@ -122,7 +122,7 @@ void write_forwarded_head(Buffer& out, const http::Head& request, const Origin& 
             field.role == Role::payload || field.role == Role::host ||
             (field.role == Role::forwarding && believed && !equals_ignoring_case(field.name, "X-Real-IP"));
         if (passes) {
-            http::write_field(out, field.name, field.value);
+            out.append(field.line());
         } else if (field.role == Role::content_length && request.body == http::Body::sized) {
             http::write_length(out, request.length.value_or(0), field.name);
         }

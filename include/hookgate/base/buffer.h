@@ -11,8 +11,11 @@ namespace hookgate {
 class Buffer {
 public:
     Buffer() = default;
-    Buffer(const Buffer&) = delete;
-    Buffer& operator=(const Buffer&) = delete;
+    Buffer(const Buffer& other) { append(other.view()); }
+    Buffer& operator=(Buffer other) {
+        swap(other);
+        return *this;
+    }
     ~Buffer() { clear(); }
 
     bool empty() const { return begin_ == end_; }
@@ -20,9 +23,9 @@ public:
     /// Valid until the next change.
     std::string_view view() const { return {data_ + begin_, size()}; }
 
-    /// Appends all the pieces, growing at most once.
+    /// Appends all the pieces, growing at most once. Inlined, a literal piece costs a store or two.
     template <class... Pieces>
-    void append(const Pieces&... pieces) {
+    [[gnu::always_inline]] void append(const Pieces&... pieces) {
         char* to = extend((std::string_view(pieces).size() + ...));
         ((to = copy(pieces, to)), ...);
     }
@@ -47,6 +50,9 @@ public:
         if (empty()) clear();
     }
 
+    /// Drops all but the first `count` bytes, ahead of an append.
+    void cut_to(size_t count) { end_ = begin_ + static_cast<uint32_t>(count); }
+
     void swap(Buffer& other) {
         std::swap(data_, other.data_);
         std::swap(begin_, other.begin_);
@@ -59,7 +65,7 @@ public:
     }
 
 private:
-    static char* copy(std::string_view piece, char* to) {
+    [[gnu::always_inline]] static char* copy(std::string_view piece, char* to) {
         if (!piece.empty()) std::memcpy(to, piece.data(), piece.size());
         return to + piece.size();
     }

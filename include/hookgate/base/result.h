@@ -38,7 +38,11 @@ private:
     std::variant<T, Problem> outcome_;
 };
 
+[[noreturn]] void crash(const char* expected);
+
 /// Crashes on a state that no peer, file or setting can cause.
-void ensure(bool holds, const char* what);
+inline void ensure(bool holds, const char* what) {
+    if (!holds) crash(what);
+}
 
 }  // namespace hookgate

@@ -16,7 +16,7 @@ public:
 
     void begin(const http::Head& request);
     void refuse(const proxy::Refusal& refusal);
-    void on_data(std::string_view bytes);
+    void on_data(std::string_view bytes, bool ends_request);
     void on_frame_end(bool ends_request);
     /// How much of the body can come before the caller needs a larger window.
     size_t due() const;

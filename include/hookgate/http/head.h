@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "hookgate/base/buffer.h"
+
 namespace hookgate::http {
 
 /// What a field means to a proxy.
@@ -38,6 +40,9 @@ public:
         std::string_view name;
         std::string_view value;
         Role role;
+
+        /// As HTTP/1 writes it, which is also how a head keeps it.
+        std::string_view line() const { return {name.data(), value.data() + value.size() + line_end.size()}; }
     };
 
     std::string_view method;  ///< Whoever fills the head keeps this text alive.
@@ -53,10 +58,11 @@ public:
 
     /// Adds a field from fragments: the name's, then the value's, then end_field().
     void append_to_name(std::string_view fragment) {
-        text_ += fragment;
-        name_end_ = text_.size();
+        text_.cut_to(name_end_);
+        text_.append(fragment, separator);
+        name_end_ += fragment.size();
     }
-    void append_to_value(std::string_view fragment) { text_ += fragment; }
+    void append_to_value(std::string_view fragment) { text_.append(fragment); }
     void end_field();
 
     /// Marks the fields that Connection names as hop-by-hop. False if it names absurdly many.
@@ -65,8 +71,9 @@ public:
     size_t size() const { return entries_.size(); }
     Field operator[](size_t index) const {
         const Entry& entry = entries_[index];
-        const char* const name = text_.data() + entry.at;
-        return {{name, entry.name_size}, {name + entry.name_size, entry.value_size}, entry.role};
+        const char* const name = text_.view().data() + entry.at;
+        const char* const value = name + entry.name_size + separator.size();
+        return {{name, entry.name_size}, {value, entry.value_size}, entry.role};
     }
 
     template <class Visit>
@@ -95,9 +102,12 @@ private:
         Role role;
     };
 
+    static constexpr std::string_view separator = ": ";
+    static constexpr std::string_view line_end = "\r\n";
+
     static constexpr unsigned bit(Role role) { return 1U << static_cast<unsigned>(role); }
 
-    std::string text_;
+    Buffer text_;
     std::vector<Entry> entries_;
     size_t field_begin_ = 0;
     size_t name_end_ = 0;

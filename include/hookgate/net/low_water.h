@@ -13,6 +13,7 @@ public:
 
     /// Call after each read. `due` bytes will come without the peer needing to hear from this side.
     void expect(size_t due);
+    bool raised() const { return mark_ > 1; }
     /// Call before closing the socket.
     void stop() { patience_.stop(); }
 
