@@ -38,6 +38,15 @@ std::vector<size_t> numbers_in(const std::string& path) {
     return numbers;
 }
 
+/// As in "cpu,cpuacct", and not in "cpuset".
+bool limits_cpu_or_memory(std::string_view controllers) {
+    while (!controllers.empty()) {
+        const std::string_view name = take_until(controllers, ',');
+        if (name == "cpu" || name == "memory") return true;
+    }
+    return false;
+}
+
 }  // namespace
 
 Resources Resources::discover() {
@@ -57,6 +66,7 @@ Resources Resources::discover() {
         std::string_view line = take_until(lines, '\n');
         take_until(line, ':');
         const std::string controllers(take_until(line, ':'));
+        if (!controllers.empty() && !limits_cpu_or_memory(controllers)) continue;
         resources.apply_cgroup("/sys/fs/cgroup/" + controllers, std::string(line));
     }
     return resources;

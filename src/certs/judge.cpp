@@ -28,12 +28,6 @@ bool same_authority(const X509* a, const X509* b) {
     return X509_subject_name_cmp(a, b) == 0 && EVP_PKEY_eq(X509_get0_pubkey(a), X509_get0_pubkey(b)) == 1;
 }
 
-bool names_key_of(X509* child, X509* parent) {
-    const ASN1_OCTET_STRING* const wanted = X509_get0_authority_key_id(child);
-    const ASN1_OCTET_STRING* const offered = X509_get0_subject_key_id(parent);
-    return wanted != nullptr && offered != nullptr && ASN1_OCTET_STRING_cmp(wanted, offered) == 0;
-}
-
 /// The judging of one leaf. As Go does and OpenSSL does not, it backtracks until some path is good.
 class Trial {
 public:

@@ -135,6 +135,12 @@ bool names_issuer(const X509* child, const X509* parent) {
     return encoding_of(X509_get_issuer_name(child)) == encoding_of(X509_get_subject_name(parent));
 }
 
+bool names_key_of(X509* child, X509* parent) {
+    const ASN1_OCTET_STRING* const wanted = X509_get0_authority_key_id(child);
+    const ASN1_OCTET_STRING* const offered = X509_get0_subject_key_id(parent);
+    return wanted != nullptr && offered != nullptr && ASN1_OCTET_STRING_cmp(wanted, offered) == 0;
+}
+
 bool signed_by(X509* child, const X509* parent) {
     const bool verified = names_issuer(child, parent) && X509_verify(child, X509_get0_pubkey(parent)) == 1;
     ERR_clear_error();

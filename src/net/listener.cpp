@@ -12,8 +12,10 @@ namespace hookgate::net {
 namespace {
 
 constexpr int backlog = 4096;
-/// Few, so that connections already open get their turn, and few handshakes are under way at once.
-constexpr int accepts_in_one_turn = 16;
+/// A handshake takes as long as dozens of calls, and all that is ready waits for it. So a turn accepts one
+/// connection, and more only when the turn is long anyway.
+constexpr size_t ready_sockets_for_each_accept = 8;
+constexpr size_t most_accepts_in_one_turn = 16;
 constexpr Duration pause_when_short{50};
 
 void set_option(const Descriptor& socket, int level, int name, int value) {
@@ -58,10 +60,9 @@ Result<Descriptor> listen_on(const std::optional<Ip>& ip, uint16_t port) {
 }
 
 Listener::Listener(Loop& loop, int fd, OnAccept on_accept)
-    : fd_(fd),
-      on_accept_(std::move(on_accept)),
-      poll_(loop, *this),
-      pause_(loop, [this] { poll_.want(fd_, UV_READABLE); }) {
+    : loop_(loop), fd_(fd), on_accept_(std::move(on_accept)), poll_(loop, *this), pause_(loop, [this] {
+          poll_.want(fd_, UV_READABLE);
+      }) {
     poll_.want(fd_, UV_READABLE);
 }
 
@@ -71,7 +72,9 @@ void Listener::accept_queued() {
 }
 
 void Listener::on_ready(int /*events*/, bool /*has_error*/) {
-    for (int count = 0; count < accepts_in_one_turn && accept_one(); ++count) {
+    const size_t most =
+        std::min(1 + loop_.last_crowd() / ready_sockets_for_each_accept, most_accepts_in_one_turn);
+    for (size_t count = 0; count < most && accept_one(); ++count) {
     }
 }
 

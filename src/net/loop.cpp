@@ -1,5 +1,7 @@
 #include "hookgate/net/loop.h"
 
+#include <utility>
+
 #include "hookgate/base/result.h"
 
 namespace hookgate::net {
@@ -37,6 +39,7 @@ void Loop::run_deferred() {
 }
 
 void Loop::end_turn() {
+    last_crowd_ = std::exchange(crowd_, 0);
     run_deferred();
     while (!retired_.empty()) {
         // Taken out first, since its destructor may retire more.

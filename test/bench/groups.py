@@ -74,9 +74,10 @@ def main(rig):
     """the main workloads, and memory (4 minutes)"""
     yield from compare(rig, "main", "Main", workloads.MAIN, 5)
     if wanted(rig, "memory"):
-        rest, idle = {}, {}
-        for contender in rig.options.contenders:
-            rest[contender.name], idle[contender.name] = ([kib] for kib in _memory(rig, contender))
+        taken = interleaved(3, {each.name: each for each in rig.options.contenders},
+                            lambda contender: _memory(rig, contender))
+        rest, idle = ({name: [pair[part] for pair in rounds] for name, rounds in taken.items()}
+                      for part in (0, 1))
         yield Table("memory", "Private memory, KiB", [
             Row("memory-rest", "Memory at rest", rest, required=1.0),
             Row("memory-idle", "Memory for each idle connection", idle, required=1.0)])
@@ -90,7 +91,8 @@ def _memory(rig, contender):
         meter, body = Meter(running.process), workloads.review(workloads.SMALL.body)
         rest = meter.private_kib()
         for _ in range(IDLE_CONNECTIONS):
-            assert scene.enter_context(wire.connect(running.port, rig.ca.trust)).call(body=body).status == 200
+            connection = scene.enter_context(wire.connect(running.port, rig.ca.trust))
+            assert connection.call(body=body).status == 200
         time.sleep(SETTLE)
         return rest, (meter.private_kib() - rest) / IDLE_CONNECTIONS
 
@@ -154,11 +156,16 @@ def latency(rig):
     """p99 at half of the fastest peer's rate (1 minute)"""
     rows = []
     peers = [each for each in rig.options.contenders if each.role == "peer"]
-    for workload in (workloads.SMALL, workloads.SMALL_HTTP2):
-        if wanted(rig, workload.name):
+    for workload in workloads.MAIN:
+        if not wanted(rig, workload.name):
+            continue
+        if workload.fresh:
+            # h2load keeps no pace when it dials again. A lone caller and the proxy take turns.
+            half = dataclasses.replace(workload, connections=1, title=f"{workload.title}, one at a time")
+        else:
             full = max(sample.rate for rounds in race(rig, workload, 1, peers).values() for sample in rounds)
             half = dataclasses.replace(workload, rate=full / 2, title=f"{workload.title}, {full / 2:,.0f}/s")
-            rows.append(row_of(half, race(rig, half, 3), lambda sample: sample.p99_ms, required=1.0))
+        rows.append(row_of(half, race(rig, half, 3), lambda sample: sample.p99_ms, required=1.0))
     yield Table("latency", "p99 in ms, at half load", rows)
 
 

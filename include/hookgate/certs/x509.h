@@ -45,6 +45,8 @@ bool same_certificate(const X509* a, const X509* b);
 
 /// Whether `child` names `parent` as its issuer, byte for byte.
 bool names_issuer(const X509* child, const X509* parent);
+/// Whether the child's authority key identifier is the parent's.
+bool names_key_of(X509* child, X509* parent);
 
 /// Whether `child` names `parent` as its issuer and bears its signature.
 bool signed_by(X509* child, const X509* parent);

@@ -31,6 +31,7 @@ private:
     void on_ready(int events, bool has_error) override;
     bool accept_one();
 
+    Loop& loop_;
     int fd_;
     OnAccept on_accept_;
     Poll poll_;

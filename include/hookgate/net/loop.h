@@ -83,6 +83,9 @@ public:
     /// The time at which this turn began.
     Instant now() const { return Instant(Duration(uv_now(&loop_))); }
 
+    /// How many sockets were ready in the last turn.
+    size_t last_crowd() const { return last_crowd_; }
+
     /// Has `work` run once before the next poll, however often it is asked for.
     void defer(Deferred& work) {
         if (!work.linked()) deferred_.push_back(work);
@@ -112,6 +115,7 @@ public:
 
 private:
     friend struct Retire;
+    friend class Poll;
     using Scratch = std::array<char, 256 * KiB>;
 
     void end_turn();
@@ -121,6 +125,8 @@ private:
     List<Deferred> deferred_;
     std::vector<std::unique_ptr<Closable>> retired_;
     std::unique_ptr<Scratch> scratch_;
+    size_t crowd_ = 0;
+    size_t last_crowd_ = 0;
     bool lending_ = false;
 };
 
