@@ -123,8 +123,6 @@ size_t Stream::read() {
         const bool awaits_next = round == 0 && wire.size() == wanted && room == tls::record_size;
         wire.size() >= least_room && !awaits_next ? loop().lend_scratch([&] { receive(wire); })
                                                   : receive(wire);
-        // A handshake's step takes as long as dozens of calls, so nothing that is ready waits for the next.
-        if (tls_ && !tls_->established()) loop().run_deferred();
         if (wire.size() < wanted) break;
     }
     return total;

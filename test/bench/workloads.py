@@ -54,8 +54,15 @@ MAIN = [
 
 WIDE = [
     Workload("body-200b", "Body of 200 B", body=200),
+    Workload("body-8kb", "Body of 8 KB", body=8 * KB),
+    Workload("body-30kb", "Body of 30 KB", body=30 * KB),
     Workload("body-100kb", "Body of 100 KB", body=100 * KB, connections=8),
     Workload("body-25mb", "Body of 25 MB", body=25 * MB, connections=1),
+    Workload("h2-30kb", "HTTP/2, body of 30 KB", body=30 * KB, connections=5, streams=10),
+    Workload("h2-25mb", "HTTP/2, body of 25 MB", body=25 * MB, connections=1, streams=1),
+    Workload("h2-streams", "HTTP/2, 100 streams on 1 connection", connections=1, streams=100),
+    Workload("h2-connections", "HTTP/2, 1 stream on each of 50 connections", streams=1),
+    Workload("reply-30kb", "Reply of 30 KB", reply=30 * KB),
     Workload("h1-reply", "HTTP/1.1, reply of 1 MB", reply=MB, connections=8),
     Workload("h2-reply", "HTTP/2, reply of 1 MB", reply=MB, connections=2, streams=4),
     Workload("resumed", "Fresh connection, resumed session", fresh=True, connections=16),
