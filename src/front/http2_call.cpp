@@ -9,11 +9,12 @@
 namespace hookgate::front {
 namespace {
 
+using proxy::progress_step;
+
 constexpr size_t frame_head_size = 9;
 constexpr size_t largest_window = 2 * MiB;
 /// Lets a reply's head and a small body through even while the caller's window is shut.
 constexpr size_t least_reply_room = 4 * KiB;
-constexpr size_t progress_step = 16 * KiB;
 
 /// nghttp2 copies the text, and puts names in lower case.
 nghttp2_nv name_and_value(std::string_view name, std::string_view value) {

@@ -5,37 +5,56 @@ namespace {
 
 constexpr size_t usual_under_way = 32;
 constexpr size_t most_under_way = 128;
-constexpr Duration trickle_interval{20};
+constexpr Duration tick{20};
+/// Ticks and not time, so that callers are not blamed for a loop that is short of CPU.
+constexpr uint64_t ticks_until_stalled = 6;
 
 }  // namespace
 
-Turnstile::Turnstile(net::Loop& loop)
-    : waiting_(loop, {}), trickle_(loop, [this] {
-          if (!admit_next()) trickle_.stop();
-      }) {}
+Turnstile::Turnstile(net::Loop& loop) : loop_(loop), ticker_(loop, [this] { on_tick(); }) {}
 
 bool Turnstile::Turn::take() {
-    if (under_way_ || linked()) return under_way_;
-    turnstile_.waiting_.start(*this);
+    if (linked()) return under_way_;
+    arrived_ = turnstile_.loop_.now();
+    turnstile_.waiting_.push_back(*this);
     if (turnstile_.under_way_ < usual_under_way) {
         turnstile_.admit_next();
-    } else if (!turnstile_.trickle_.running()) {
-        turnstile_.trickle_.repeat(trickle_interval);
+    } else if (!turnstile_.ticker_.running()) {
+        turnstile_.ticker_.repeat(tick);
     }
     return under_way_;
 }
 
-void Turnstile::Turn::on_deadline(const net::Deadlines& /*expired*/) {
-    under_way_ = true;
-    turnstile_.admitted_.push_back(*this);
-    stream_.resume();
-    if (++turnstile_.under_way_ > most_under_way) turnstile_.admitted_.front().give_way_();
-}
-
 void Turnstile::Turn::end() {
-    cancel_deadline();
+    unlink();
     if (std::exchange(under_way_, false) && --turnstile_.under_way_ < usual_under_way)
         turnstile_.admit_next();
+}
+
+void Turnstile::on_tick() {
+    ++ticks_;
+    if (waiting_.empty()) return ticker_.stop();
+    while (make_room()) {
+        admit_next();
+        if (waiting_.empty() || loop_.now() - waiting_.front().arrived_ < longest_wait_) return;
+    }
+}
+
+bool Turnstile::make_room() {
+    if (under_way_ < most_under_way) return true;
+    if (ticks_ < admitted_.front().admitted_at_tick_ + ticks_until_stalled) return false;
+    admitted_.front().give_way_();
+    return true;
+}
+
+void Turnstile::admit_next() {
+    if (waiting_.empty()) return;
+    Turn& turn = waiting_.front();
+    admitted_.push_back(turn);
+    ++under_way_;
+    turn.under_way_ = true;
+    turn.admitted_at_tick_ = ticks_;
+    turn.stream_.resume();
 }
 
 }  // namespace hookgate::front

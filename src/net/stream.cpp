@@ -8,6 +8,8 @@
 #include <algorithm>
 #include <array>
 
+#include "hookgate/base/log.h"
+
 namespace hookgate::net {
 namespace {
 
@@ -25,6 +27,12 @@ constexpr size_t least_brisk_read = 4 * KiB;
 /// while after that, this thread's streams ask for little at a time.
 constexpr Duration wary_time{10'000};
 thread_local Instant wary_until;
+
+void turn_wary(Instant now) {
+    wary_until = now + wary_time;
+    log::repeating("socket memory", "the kernel is short of socket memory, so bodies move slowly for a while",
+                   {{"fix", "raise the memory limit, or the sysctl net.ipv4.tcp_mem"}});
+}
 
 }  // namespace
 
@@ -242,8 +250,7 @@ void Stream::send() {
     }
     const size_t count = std::max<ssize_t>(result, 0);
     sent_ += count;
-    if (wire_out_.size() > count + large_piece && credit_ > count + large_piece)
-        wary_until = loop().now() + wary_time;
+    if (wire_out_.size() > count + large_piece && credit_ > count + large_piece) turn_wary(loop().now());
     credit_ -= std::min(credit_, count);
     wire_out_.consume(count);
     if (!wire_out_.empty()) block();

@@ -9,8 +9,6 @@ namespace {
 using Afterwards = Caller::Afterwards;
 
 constexpr unsigned most_resends = 3;
-/// A caller earns more time by sending this much, so that a trickle earns none.
-constexpr size_t progress_step = 16 * KiB;
 constexpr Duration suspicious_wait{500};
 constexpr Duration prompt_reply{1000};
 constexpr size_t most_withheld = 16 * KiB;

@@ -195,7 +195,7 @@ Session::Status Session::handshake(std::string_view& wire) {
         fault_ = std::make_unique<Fault>(Fault{.reason = "the caller's handshake is larger than 32 KiB"});
         return Status::failed;
     }
-    // OpenSSL clients refuse a certificate with a plaintext alert, which TLS 1.3 servers can no longer read.
+    // OpenSSL clients refuse a certificate with a plaintext alert, when a TLS 1.3 server expects ciphertext.
     constexpr std::string_view fatal_alert("\x15\x03\x03\x00\x02\x02", 6);
     if (const size_t at = taken.rfind(fatal_alert); status == Status::failed &&
                                                     at != std::string_view::npos &&

@@ -180,6 +180,15 @@ def test_cas_of_one_name_are_told_apart_by_signature(hookgate, bundle):
         http1(proxy, stranger).call()
 
 
+def test_naming_the_cas_key_does_not_stand_for_its_signature(hookgate, backend, clients, bundle):
+    proxy = hookgate.serve(client_ca=bundle)
+    claim = x509.AuthorityKeyIdentifier.from_issuer_public_key(clients.key.public_key())
+    with pytest.raises(ENDED):
+        http1(proxy, Authority("clients").issue(extensions=[(claim, False)], key_ids=False)).call()
+    proxy.wait_log("a handshake failed", "signature failure")
+    assert backend.calls == []
+
+
 def test_withdrawn_trust_ends_calls_in_flight(hookgate, backend, clients, bundle):
     proxy = hookgate.serve(client_ca=bundle)
     first, second = both_protocols(proxy, clients.issue())

@@ -75,6 +75,13 @@ def test_streams_run_side_by_side_and_each_gets_its_own_reply(proxy, backend):
     assert [stream.reply().body for stream in streams] == bodies
 
 
+def test_a_call_overtakes_an_upload_that_has_paused(proxy):
+    caller = Http2(proxy)
+    upload = caller.begin(length=2 * MIB).send(bytes(MIB))
+    assert caller.call(body=b"small").body == b"small"
+    assert len(upload.send(bytes(MIB)).end().reply().body) == 2 * MIB
+
+
 def test_a_cancelled_stream_frees_its_backend_connection_and_spares_the_others(proxy, backend):
     dropped = []
     backend.route("/slow", lambda call, wire: dropped.append(wire.ends()) or CLOSE)

@@ -9,6 +9,7 @@ import pytest
 
 from harness import wire
 from harness.backend import CLOSE, Pause
+from harness.callers import both_protocols
 from harness.waiting import PATIENCE, stays, wait_until
 
 MIB = 1 << 20
@@ -60,6 +61,38 @@ def test_both_bodies_flow_before_they_end(proxy, backend):
     assert connection.read_head().status == 200
     assert connection.read_chunk() == b"PING"
     assert connection.send(b"pong").read_chunk() == b"PONG"
+
+
+@both_protocols
+def test_each_part_of_a_large_upload_arrives_while_its_sender_pauses(proxy, backend, caller):
+    def read_parts(call, connection):
+        for part in parts:
+            arrived.append(connection.read(len(part)) == part)
+        return wire.reply(200)
+
+    parts, arrived = [random.Random(size).randbytes(size) for size in (20_000, 1, 300_000, 9000, MIB, 1)], []
+    backend.route(handler=read_parts, streaming=True)
+    stream = caller(proxy).begin(length=sum(map(len, parts)))
+    for count, part in enumerate(parts[:-1], 1):
+        stream.send(part)
+        wait_until(lambda: len(arrived) == count)
+    assert (stream.send(parts[-1]).end().reply().status, all(arrived)) == (200, True)
+
+
+def test_each_part_of_a_large_reply_arrives_while_the_backend_pauses(proxy, backend):
+    def send_parts(call, connection):
+        connection.send(wire.reply(200, None, {"Content-Length": sum(sizes)}))
+        for size in sizes:
+            connection.send(bytes(size))
+            taken.acquire(timeout=2 * PATIENCE)
+
+    sizes, taken = (20_000, 1, 300_000, 9000, MIB, 1), threading.Semaphore(0)
+    backend.route(handler=send_parts)
+    connection = proxy.connect().send(wire.request())
+    assert connection.read_head().status == 200
+    for size in sizes:
+        assert len(connection.read(size)) == size
+        taken.release()
 
 
 def test_upload_waits_for_a_slow_backend(proxy, backend):

@@ -17,12 +17,18 @@ struct Side final : net::Stream::Reader {
     Side(net::Loop& loop, int fd) : stream(net::make_owned<net::Stream>(loop, Descriptor(fd), *this)) {}
 
     size_t room() override { return appetite; }
-    void on_data(std::string_view bytes) override { received += bytes; }
+    size_t due() override { return announced; }
+    void on_data(std::string_view bytes) override {
+        received += bytes;
+        after_data();
+    }
     void on_end(net::Stream::End how) override { end = how; }
     void on_room() override { has_room_again = true; }
 
     net::Owned<net::Stream> stream;
     size_t appetite = 64 * KiB;
+    size_t announced = 0;
+    net::Callback after_data = [] {};
     std::string received;
     std::optional<net::Stream::End> end;
     bool has_room_again = false;
@@ -90,6 +96,28 @@ TEST_CASE_METHOD(Connected, "finishing delivers everything, and ends once the pe
     reader.stream.reset();
     CHECK(until([&] { return writer.end == net::Stream::End::finished; }));
     CHECK(writer.received.empty());
+}
+
+TEST_CASE_METHOD(Connected, "a stream waits for what is due, and lowers its mark when the sender pauses") {
+    const auto mark = [&] {
+        int bytes = 0;
+        socklen_t size = sizeof bytes;
+        REQUIRE(getsockopt(sockets[1], SOL_SOCKET, SO_RCVLOWAT, &bytes, &size) == 0);
+        return static_cast<size_t>(bytes);
+    };
+    size_t mark_at_last_read = 0;
+    net::EndOfTurn note_mark(loop, [&] { mark_at_last_read = mark(); });
+    reader.after_data = [&] { note_mark.schedule(); };
+
+    for (const auto& [sent, due, expected] : std::initializer_list<std::array<size_t, 3>>{
+             {5000, 50'000, 50'000}, {5000, 7 * MiB, 200 * KiB}, {5000, 1000, 1}, {100, 7 * MiB, 1}}) {
+        reader.announced = due;
+        mark_at_last_read = 0;
+        writer.stream->write(std::string(sent, 'x'));
+        REQUIRE(until([&] { return mark_at_last_read > 0; }));
+        CHECK(mark_at_last_read == expected);
+        CHECK(until([&] { return mark() == 1; }));
+    }
 }
 
 TEST_CASE_METHOD(Turning, "deadlines expire in the order of their last start") {

@@ -1,17 +1,18 @@
 #pragma once
 
-#include "hookgate/net/deadline.h"
+#include "hookgate/base/list.h"
+#include "hookgate/net/events.h"
 #include "hookgate/net/stream.h"
 
 namespace hookgate::front {
 
 /// Lets a burst of handshakes in a few at a time, since one under way takes three times the memory of a
 /// finished one. The rest leave their hellos in the kernel. Callers who stall cannot block it: a trickle goes
-/// in regardless, as does whoever has waited too long, and in a crowd the oldest handshake gives way.
+/// in regardless, as does whoever has waited too long, and in a crowd a stalled handshake gives way.
 class Turnstile {
 public:
     /// One connection's place in the queue, and then among those under way.
-    class Turn final : public net::Deadline {
+    class Turn final : public Link {
     public:
         /// `give_way` must lead to end().
         Turn(Turnstile& turnstile, net::Stream& stream, net::Callback give_way)
@@ -23,25 +24,32 @@ public:
         void end();
 
     private:
-        void on_deadline(const net::Deadlines& expired) override;
+        friend class Turnstile;
 
         Turnstile& turnstile_;
         net::Stream& stream_;
         net::Callback give_way_;
+        Instant arrived_;
+        uint64_t admitted_at_tick_ = 0;
         bool under_way_ = false;
     };
 
     explicit Turnstile(net::Loop& loop);
 
-    void set_longest_wait(Duration wait) { waiting_.set_length(wait); }
+    void set_longest_wait(Duration wait) { longest_wait_ = wait; }
 
 private:
-    bool admit_next() { return waiting_.expire_oldest({}); }
+    void on_tick();
+    bool make_room();
+    void admit_next();
 
-    net::Deadlines waiting_;
+    net::Loop& loop_;
+    List<Turn> waiting_;
     List<Turn> admitted_;  ///< Oldest first.
     size_t under_way_ = 0;
-    net::Timer trickle_;
+    Duration longest_wait_{};
+    uint64_t ticks_ = 0;
+    net::Timer ticker_;
 };
 
 }  // namespace hookgate::front

@@ -22,6 +22,8 @@ struct Site {
 
 /// Under pressure, a caller who has kept hookgate waiting this long gives way to others.
 inline constexpr Duration patience_under_pressure{1000};
+/// A caller earns more time by sending or taking this much, so that a trickle earns none.
+inline constexpr size_t progress_step = 16 * KiB;
 
 /// What the calls of one worker share.
 class Context {
