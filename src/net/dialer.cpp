@@ -1,9 +1,8 @@
 #include "hookgate/net/dialer.h"
 
-#include <netinet/in.h>
-#include <netinet/tcp.h>
-
 #include <algorithm>
+
+#include "hookgate/net/sockets.h"
 
 namespace hookgate::net {
 namespace {
@@ -15,10 +14,6 @@ constexpr Duration remote_patience{500};
 constexpr unsigned most_doublings = 4;
 
 }  // namespace
-
-bool is_local_shortage(int error) {
-    return error == EMFILE || error == ENFILE || error == ENOMEM || error == ENOBUFS;
-}
 
 Dialer::Dialer(Loop& loop, std::vector<Address> addresses, OnDone on_done)
     : Closable(loop), addresses_(std::move(addresses)), on_done_(std::move(on_done)), poll_(loop, *this) {
@@ -39,12 +34,8 @@ void Dialer::run_deferred() {
 
 void Dialer::try_address() {
     const Address& address = addresses_.front();
-    socket_ = Descriptor(::socket(address.family(), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+    socket_ = open_socket(address.family());
     if (!socket_) return conclude(errno);
-    if (address.family() != AF_UNIX) {
-        const int on = 1;
-        setsockopt(socket_.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-    }
 
     const auto attempt = [&] { return connect(socket_.get(), address.get(), address.size) == 0 ? 0 : errno; };
     int error = attempt();

@@ -1,12 +1,13 @@
 #include "hookgate/net/listener.h"
 
 #include <netinet/in.h>
-#include <netinet/tcp.h>
+
+#include <algorithm>
 
 #include "hookgate/base/log.h"
 #include "hookgate/base/text.h"
 #include "hookgate/net/address.h"
-#include "hookgate/net/dialer.h"
+#include "hookgate/net/sockets.h"
 
 namespace hookgate::net {
 namespace {
@@ -18,10 +19,6 @@ constexpr size_t ready_sockets_for_each_accept = 8;
 constexpr size_t most_accepts_in_one_turn = 16;
 constexpr Duration pause_when_short{50};
 
-void set_option(const Descriptor& socket, int level, int name, int value) {
-    setsockopt(socket.get(), level, name, &value, sizeof value);
-}
-
 Problem cannot_listen(const std::optional<Ip>& ip, uint16_t port, int error) {
     const std::string host = !ip ? "" : ip->is_v4() ? ip->text() : "[" + ip->text() + "]";
     return {"cannot_listen", host + ":" + std::to_string(port), "cannot listen: " + errno_text(error),
@@ -31,12 +28,11 @@ Problem cannot_listen(const std::optional<Ip>& ip, uint16_t port, int error) {
 }
 
 Descriptor bind_to(const Address& address) {
-    Descriptor socket(::socket(address.family(), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+    Descriptor socket = open_socket(address.family());
     if (!socket) return socket;
     // Never SO_REUSEPORT: with it, a second process would share the port silently.
-    set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
-    set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);  // Accepted sockets inherit it.
-    if (address.family() == AF_INET6) set_option(socket, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+    set_option(socket.get(), SOL_SOCKET, SO_REUSEADDR, 1);
+    if (address.family() == AF_INET6) set_option(socket.get(), IPPROTO_IPV6, IPV6_V6ONLY, 0);
     if (bind(socket.get(), address.get(), address.size) != 0) return {};
     return socket;
 }

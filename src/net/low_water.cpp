@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "hookgate/net/sockets.h"
+
 namespace hookgate::net {
 namespace {
 
@@ -23,7 +25,7 @@ LowWater::LowWater(Loop& loop, int socket, Callback on_overdue)
 
 void LowWater::expect(size_t due) {
     const int mark = static_cast<int>(std::clamp<size_t>(due, 1, highest_mark));
-    if (std::exchange(mark_, mark) != mark) setsockopt(socket_, SOL_SOCKET, SO_RCVLOWAT, &mark, sizeof mark);
+    if (std::exchange(mark_, mark) != mark) set_option(socket_, SOL_SOCKET, SO_RCVLOWAT, mark);
     raised() ? patience_.start(longest_gathering) : patience_.stop();
 }
 

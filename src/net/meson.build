@@ -10,5 +10,6 @@ sources += files(
   'poll.cpp',
   'proxy_protocol.cpp',
   'resolver.cpp',
+  'sockets.cpp',
   'stream.cpp',
 )

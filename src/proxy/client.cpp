@@ -2,6 +2,7 @@
 
 #include "hookgate/base/text.h"
 #include "hookgate/certs/servers.h"
+#include "hookgate/net/sockets.h"
 
 namespace hookgate::proxy {
 namespace {

@@ -1,4 +1,4 @@
-// Usage: http2_client CA_FILE URL. Keeps eight callers posting to an echoing backend until stdin closes.
+// Usage: SSL_CERT_FILE=CA http2_client URL. Keeps eight callers posting to an echoing backend until stdin closes.
 // Prints a line for each call: the protocol and the certificate's fingerprint, or what went wrong.
 package main
 
@@ -6,11 +6,8 @@ import (
 	"bytes"
 	"crypto/rand"
 	"crypto/sha256"
-	"crypto/tls"
-	"crypto/x509"
 	"fmt"
 	"io"
-	"log"
 	"net/http"
 	"os"
 	"sync"
@@ -21,7 +18,7 @@ import (
 func call(client *http.Client, size int, sized bool) string {
 	body := make([]byte, size)
 	rand.Read(body)
-	request, _ := http.NewRequest("POST", os.Args[2], bytes.NewReader(body))
+	request, _ := http.NewRequest("POST", os.Args[1], bytes.NewReader(body))
 	if !sized {
 		request.ContentLength = -1
 	}
@@ -38,13 +35,7 @@ func call(client *http.Client, size int, sized bool) string {
 }
 
 func main() {
-	bundle, err := os.ReadFile(os.Args[1])
-	if err != nil {
-		log.Fatal(err)
-	}
-	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM(bundle)
-	transport := &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, ForceAttemptHTTP2: true}
+	transport := &http.Transport{ForceAttemptHTTP2: true}
 	client := &http.Client{Transport: transport}
 
 	var ended atomic.Bool

@@ -15,8 +15,8 @@ def test_go(hookgate, backend, certs, ca, own, tmp_path):
     proxy = hookgate.serve(drain_delay="60s")
     first = proxy.served()
     its_input, stop_signal = os.pipe()
-    client = own(Process([binary, ca.save(tmp_path / "ca.crt"), f"https://127.0.0.1:{proxy.port}/validate"],
-                         tmp_path / "client.log", stdin=its_input))
+    client = own(Process([binary, f"https://127.0.0.1:{proxy.port}/validate"], tmp_path / "client.log",
+                         {"SSL_CERT_FILE": str(ca.save(tmp_path / "ca.crt"))}, stdin=its_input))
     os.close(its_input)
 
     def advance():

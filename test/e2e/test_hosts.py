@@ -64,6 +64,15 @@ def test_host_with_only_ipv6(request, tmp_path, hookgate, own):
     assert_both_ports_work(hookgate.spawn(backend=backend.url, **DEFAULT_ADDRESSES), backend, "::1")
 
 
+def test_a_host_that_limits_unsent_bytes_does_not_slow_bodies(request, tmp_path, hookgate):
+    if ran_in_own_network(request, tmp_path, "echo 16384 >/proc/sys/net/ipv4/tcp_notsent_lowat"):
+        return
+    proxy, body = hookgate.serve(), bytes(7 << 20)
+    assert (proxy.call(body=body).body == body) is True
+    assert proxy.stop() == 0
+    assert "socket memory" not in proxy.log
+
+
 def forbid_ipv6_sockets():
     """Makes socket(AF_INET6) fail in this process, as it does on a kernel booted with ipv6.disable=1."""
     load, jump_if_equal, give = 0x20, 0x15, 0x06

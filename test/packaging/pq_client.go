@@ -1,22 +1,15 @@
-// Usage: pq_client CA_FILE ADDRESS. Connects with Go's defaults, and prints the key exchange that was agreed.
+// Usage: SSL_CERT_FILE=CA pq_client ADDRESS. Connects with Go's defaults, and prints the key exchange that was agreed.
 package main
 
 import (
 	"crypto/tls"
-	"crypto/x509"
 	"fmt"
 	"log"
 	"os"
 )
 
 func main() {
-	bundle, err := os.ReadFile(os.Args[1])
-	if err != nil {
-		log.Fatal(err)
-	}
-	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM(bundle)
-	connection, err := tls.Dial("tcp", os.Args[2], &tls.Config{RootCAs: roots})
+	connection, err := tls.Dial("tcp", os.Args[1], nil)
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -112,7 +112,8 @@ def test_image_does_the_main_job(image, name_server, ca, own, tmp_path):
     proxy.wait_served(renewed)
 
     client = Path(__file__).with_name("pq_client.go")
-    agreed = checked([program("go"), "run", client, ca.save(tmp_path / "ca.crt"), f"127.0.0.1:{proxy.port}"])
+    agreed = checked([program("go"), "run", client, f"127.0.0.1:{proxy.port}"],
+                     env={**os.environ, "SSL_CERT_FILE": str(ca.save(tmp_path / "ca.crt"))})
     assert agreed == "X25519MLKEM768\n"
     assert proxy.stop(signal.SIGTERM) == 0
 

@@ -36,7 +36,4 @@ private:
     int error_ = 0;
 };
 
-/// Whether an errno says that this process is short of something, and so nothing about the peer.
-bool is_local_shortage(int error);
-
 }  // namespace hookgate::net
