@@ -34,17 +34,19 @@ std::vector<X509*> borrowed(STACK_OF(X509) * stack) {
 /// OpenSSL's own lookup goes by name and key identifier, and never comes back to try a namesake.
 int find_signer(X509** signer, X509_STORE_CTX* context, X509* child) {
     const Date now = today();
-    const std::vector<X509*> anchors =
-        anchors_named(X509_STORE_CTX_get0_store(context), X509_get_issuer_name(child));
+    const X509_NAME* const issuer = X509_get_issuer_name(child);
+    const std::vector<X509*> anchors = anchors_named(X509_STORE_CTX_get0_store(context), issuer);
+    // OpenSSL checks the signature afterwards, so here it only serves to choose between namesakes.
+    const bool has_no_namesake =
+        anchors.size() == 1 &&
+        X509_find_by_subject(X509_STORE_CTX_get0_untrusted(context), issuer) == nullptr;
     X509* best = nullptr;
     for (X509* const anchor : anchors) {
         const bool in_date = not_before(anchor) <= now && now < not_after(anchor);
         const bool better =
             best == nullptr || same_certificate(anchor, child) || (in_date && now < not_before(best));
-        // OpenSSL checks the signature afterwards. Here it only serves to choose.
-        const bool is_sole_choice =
-            anchors.size() == 1 && names_key_of(child, anchor) && names_issuer(child, anchor);
-        if (is_sole_choice || (better && signed_by(child, anchor))) best = anchor;
+        const bool is_named = has_no_namesake && names_issuer(child, anchor) && names_key_of(child, anchor);
+        if (better && (is_named || signed_by(child, anchor))) best = anchor;
     }
     if (best == nullptr) return 0;
     *signer = tls::share(best).release();

@@ -40,7 +40,6 @@ struct Http2::Callbacks {
         if (frame->type == NGHTTP2_GOAWAY && frame->length > largest_goaway)
             return NGHTTP2_ERR_CALLBACK_FAILURE;
         Http2& http2 = self(user);
-        http2.frame_size_ = frame->length;
         const size_t continuations = http2.continuations_ =
             frame->type == NGHTTP2_CONTINUATION ? http2.continuations_ + 1 : 0;
         if (continuations == 0) {
@@ -85,10 +84,9 @@ struct Http2::Callbacks {
         return 0;
     }
 
-    static int on_data(nghttp2_session* /*session*/, uint8_t flags, int32_t id, const uint8_t* bytes,
+    static int on_data(nghttp2_session* /*session*/, uint8_t /*flags*/, int32_t id, const uint8_t* bytes,
                        size_t size, void* user) {
-        const bool is_last = (flags & NGHTTP2_FLAG_END_STREAM) != 0 && size == self(user).frame_size_;
-        if (Http2Call* call = self(user).find_call(id)) call->on_data(text(bytes, size), is_last);
+        if (Http2Call* call = self(user).find_call(id)) call->on_data(text(bytes, size));
         return 0;
     }
 
@@ -188,7 +186,7 @@ size_t Http2::room() {
 
 size_t Http2::due() {
     size_t due = 0;
-    calls_.look_at_each([&](const Http2Listing& call) { due += static_cast<const Http2Call&>(call).due(); });
+    calls_.for_each([&](Http2Listing& call) { due += static_cast<Http2Call&>(call).due(); });
     return due;
 }
 

@@ -51,11 +51,12 @@ void Http2Call::refuse(const proxy::Refusal& refusal) {
     exchange_->refuse(refusal);
 }
 
-void Http2Call::on_data(std::string_view bytes, bool ends_request) {
+void Http2Call::on_data(std::string_view bytes) {
     if (!exchange_ || bytes.empty()) return;
+    body_is_flowing_ = true;
     // The last byte waits for the end of the stream, so that a body that is then reset or overrun never looks
     // whole.
-    if (body_left_ && (*body_left_ -= bytes.size()) == 0 && !ends_request) {
+    if (body_left_ && (*body_left_ -= bytes.size()) == 0) {
         last_byte_ = bytes.back();
         bytes.remove_suffix(1);
     }
@@ -73,8 +74,9 @@ size_t Http2Call::request_window() const {
     return std::max(0, nghttp2_session_get_stream_local_window_size(nghttp2(), id_));
 }
 
-size_t Http2Call::due() const {
-    if (!exchange_ || body_left_.value_or(0) == 0) return 0;
+size_t Http2Call::due() {
+    // An upload that has paused must not make the calls beside it wait.
+    if (!std::exchange(body_is_flowing_, false) || !exchange_ || body_left_.value_or(0) == 0) return 0;
     // Half, so that the next window is on its way before this one is used up.
     const size_t window = request_window();
     return window >= *body_left_ ? *body_left_ : window / 2;

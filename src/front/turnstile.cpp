@@ -4,7 +4,8 @@ namespace hookgate::front {
 namespace {
 
 constexpr size_t usual_under_way = 32;
-constexpr size_t most_under_way = 128;
+constexpr size_t crowd = 128;
+constexpr size_t most_overdue_in_one_tick = 128;
 constexpr Duration tick{20};
 /// Ticks and not time, so that callers are not blamed for a loop that is short of CPU.
 constexpr uint64_t ticks_until_stalled = 6;
@@ -33,18 +34,15 @@ void Turnstile::Turn::end() {
 
 void Turnstile::on_tick() {
     ++ticks_;
-    if (waiting_.empty()) return ticker_.stop();
-    while (make_room()) {
-        admit_next();
-        if (waiting_.empty() || loop_.now() - waiting_.front().arrived_ < longest_wait_) return;
-    }
+    admit_next();
+    for (size_t count = 0; count < most_overdue_in_one_tick && next_is_overdue(); ++count) admit_next();
+    while (under_way_ > crowd && ticks_ >= admitted_.front().admitted_at_tick_ + ticks_until_stalled)
+        admitted_.front().give_way_();
+    if (waiting_.empty() && under_way_ <= crowd) ticker_.stop();
 }
 
-bool Turnstile::make_room() {
-    if (under_way_ < most_under_way) return true;
-    if (ticks_ < admitted_.front().admitted_at_tick_ + ticks_until_stalled) return false;
-    admitted_.front().give_way_();
-    return true;
+bool Turnstile::next_is_overdue() const {
+    return !waiting_.empty() && loop_.now() - waiting_.front().arrived_ >= longest_wait_;
 }
 
 void Turnstile::admit_next() {

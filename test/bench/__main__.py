@@ -21,7 +21,8 @@ GROUPS = {group.__name__: group for group in (
     groups.main, groups.wide, groups.latency, groups.idle, groups.flat, promises.promises)}
 WORK = {"main": [*(each.name for each in workloads.MAIN), "memory"],
         "wide": [*(each.name for each in workloads.WIDE), "start", "reload", "metrics"],
-        "flat": [each.name for each in workloads.BY_CONNECTIONS + workloads.BY_BYTES],
+        "flat": [each.name
+                 for each in workloads.BY_CONNECTIONS + workloads.BY_BYTES + workloads.BY_BYTES_HTTP2],
         "promises": list(promises.PROMISES)}
 
 
@@ -55,7 +56,8 @@ def parse_options():
     add("--proxies", type=some_of([*others, "none"]), default=list(others), metavar="A,B",
         help=f"some of {', '.join(others)}; or none")
     add("--hookgate", type=labelled, action="append", default=[], metavar="LABEL=PATH",
-        help="a further binary, such as the static release; repeatable")
+        help="a further binary; repeatable")
+    add("--static", action="store_true", help="also build and measure the image's static binary")
     add("--rounds", type=int, help="default: 5 for main, 3 elsewhere")
     add("--seconds", type=float, default=0.7, help="measured in each round (default: %(default)s)")
     add("--seed", type=int, default=random.randrange(10000), help="varies the sizes (default: random)")
@@ -65,6 +67,8 @@ def parse_options():
 
     named = sum(options.groups, []) or [name for name in WORK if set(WORK[name]) & set(options.work or ())]
     options.groups = list(GROUPS) if "all" in named else named or ["main"]
+    if options.static:
+        options.hookgate.insert(0, labelled(f"static={Path(__file__).parents[2] / 'build-image/hookgate'}"))
     options.contenders = [proxies.Hookgate("hookgate", BINARY), *options.hookgate,
                           *(others[name] for name in options.proxies if name != "none")]
     if len(CORES) < 2:
@@ -96,7 +100,7 @@ def main():
             print(report.markdown(table, options.contenders), flush=True)
     if options.json:
         text = json.dumps({"run": run, "tables": tables}, default=dataclasses.asdict)
-        options.json.write_text(text.replace("Infinity", "null") + "\n")  # No call succeeded.
+        options.json.write_text(text.replace("Infinity", "null") + "\n")  # Too slow to measure.
     if options.chart:
         options.chart.write_text(chart.svg(tables, options.contenders))
 

@@ -1,6 +1,7 @@
 """The comparisons. Each group yields its tables."""
 
 import dataclasses
+import itertools
 import sys
 import time
 
@@ -71,7 +72,7 @@ def compare(rig, name, title, choice, rounds):
 
 
 def main(rig):
-    """the main workloads, and memory (4 minutes)"""
+    """the main workloads, and memory (6 minutes)"""
     yield from compare(rig, "main", "Main", workloads.MAIN, 5)
     if wanted(rig, "memory"):
         taken = interleaved(3, {each.name: each for each in rig.options.contenders},
@@ -98,7 +99,7 @@ def _memory(rig, contender):
 
 
 def wide(rig):
-    """other sizes, backends and options; start-up, reload and /metrics (5 minutes)"""
+    """other sizes, backends and options; start-up, reload and /metrics (10 minutes)"""
     yield from compare(rig, "wide", "Wide", workloads.WIDE, 3)
     operations = {"start": _start, "reload": _reload, "metrics": _scrape}
     yield Table("operations", "Operations", [
@@ -153,18 +154,16 @@ def _scrape(rig, rounds):
 
 
 def latency(rig):
-    """p99 at half of the fastest peer's rate (1 minute)"""
+    """p99 at half of the fastest peer's rate (4 minutes)"""
     rows = []
     peers = [each for each in rig.options.contenders if each.role == "peer"]
     for workload in workloads.MAIN:
         if not wanted(rig, workload.name):
             continue
+        rate = max(sample.rate for rounds in race(rig, workload, 1, peers).values() for sample in rounds) / 2
         if workload.fresh:
-            # h2load keeps no pace when it dials again. A lone caller and the proxy take turns.
-            half = dataclasses.replace(workload, connections=1, title=f"{workload.title}, one at a time")
-        else:
-            full = max(sample.rate for rounds in race(rig, workload, 1, peers).values() for sample in rounds)
-            half = dataclasses.replace(workload, rate=full / 2, title=f"{workload.title}, {full / 2:,.0f}/s")
+            rate = 1000 / round(1000 / rate)  # h2load dials at whole milliseconds.
+        half = dataclasses.replace(workload, rate=rate, title=f"{workload.title}, {rate:,.0f}/s")
         rows.append(row_of(half, race(rig, half, 3), lambda sample: sample.p99_ms, required=1.0))
     yield Table("latency", "p99 in ms, at half load", rows)
 
@@ -182,17 +181,27 @@ def idle(rig):
 
 
 def flat(rig):
-    """hookgate's CPU as connections and bodies grow (40 seconds)"""
+    """hookgate's CPU as connections and bodies grow (1 minute)"""
     yield _flatness(rig, "flat-connections", "CPU µs for each call", workloads.BY_CONNECTIONS, lambda _: 1)
-    yield _flatness(rig, "flat-bytes", "CPU µs for each MB", workloads.BY_BYTES,
-                    lambda workload: workload.varied(rig.options.seed).body / workloads.MB)
+    for name, protocol, choice in [("flat-bytes", "HTTP/1.1", workloads.BY_BYTES),
+                                   ("flat-h2-bytes", "HTTP/2", workloads.BY_BYTES_HTTP2)]:
+        yield _flatness(rig, name, f"CPU µs for each MB, {protocol}", choice,
+                        lambda workload: workload.body / workloads.MB)
 
 
 def _flatness(rig, name, title, choice, units):
-    rows = [row_of(each, race(rig, each, 3, ours(rig)), lambda sample: sample.cpu_us / units(each))
-            for each in choice if wanted(rig, each.name)]
+    choice = [each.varied(rig.options.seed) for each in choice if wanted(rig, each.name)]
+    with rig.scene():
+        _, backend = rig.backend(reply_size=workloads.SMALL.reply)
+        proxies = {each.name: rig.start(each, Setup(), backend) for each in ours(rig)}
+        samples = interleaved(
+            rig.options.rounds or 5,
+            {(work, proxy): (work, running) for work in choice for proxy, running in proxies.items()},
+            lambda pair: measure(rig, pair[0], pair[1].process, target(pair[1].port)))
+    rows = [row_of(work, {proxy: samples[work, proxy] for proxy in proxies},
+                   lambda sample: sample.cpu_us / units(work)) for work in choice]
     if len(rows) > 1:
-        growth = {each: [max(row.figure(each) for row in rows[1:]) / rows[0].figure(each)]
-                  for each in rows[0].rounds}
-        rows.append(Row(f"{name}-growth", "Worst of the rest ÷ the first", growth, bound=1.25))
+        growth = {proxy: [max(later.figure(proxy) / earlier.figure(proxy)
+                              for earlier, later in itertools.combinations(rows, 2))] for proxy in proxies}
+        rows.append(Row(f"{name}-growth", "Worst row ÷ any above it", growth, bound=1.25))
     return Table(name, f"Flatness: {title}", rows)

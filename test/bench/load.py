@@ -18,7 +18,7 @@ WARM_UP = 0.2
 
 @dataclasses.dataclass
 class Sample:
-    cpu_us: float  # For each successful call. Infinite if there was none.
+    cpu_us: float  # For each successful call. Infinite if there was none, or too few to keep the pace.
     p99_ms: float
     rate: float
     failed: int
@@ -29,7 +29,7 @@ def target(port, name=HOST, path="/validate", scheme="https"):
 
 
 def h2load(rig, workload, where):
-    """The command, without how long it is to go on."""
+    """The command, without how many calls it is to make."""
     body = rig.folder / f"body-{workload.body}"
     if workload.body and not body.exists():
         body.write_bytes(review(workload.body))
@@ -38,29 +38,39 @@ def h2load(rig, workload, where):
               *(["Connection: close"] if workload.fresh else [])]
     return [
         program("h2load"), f"--tls13-ciphers={CIPHER}", f"--groups={GROUP}",
-        f"--clients={workload.connections}", *(f"--header={field}" for field in fields),
+        *(f"--header={field}" for field in fields),
         *([f"--max-concurrent-streams={workload.streams}"] if workload.streams else ["--h1"]),
-        *([f"--data={body}"] if workload.body else []),
-        *([f"--rps={workload.rate / workload.connections}"] if workload.rate else []), *where]
+        *([f"--data={body}"] if workload.body else []), *where]
+
+
+def _pace(workload, seconds):
+    """The options that say how many calls to make, how fast, and for how long after the warm-up."""
+    if workload.fresh and workload.rate:
+        # h2load keeps no pace when it dials again, so each call has a client of its own.
+        calls = math.ceil(workload.rate * (seconds + 3 * WARM_UP))
+        return [f"--clients={calls}", f"--requests={calls}", "--rate=1",
+                f"--rate-period={1000 / workload.rate:.0f}ms"]
+    # h2load never exits if its time ends while a client is dialling again. Such a run is cut short instead,
+    # once the buffered log has passed the end of the round.
+    overrun = 4 * PATIENCE if workload.fresh or workload.crowded else 0.05
+    return [f"--clients={workload.connections}", f"--warm-up-time={WARM_UP * 1000:.0f}ms",
+            f"--duration={(seconds + overrun) * 1000:.0f}ms",
+            *([f"--rps={workload.rate / workload.connections}"] if workload.rate else [])]
 
 
 def measure(rig, workload, process, where):
     """One round. The handshakes of kept connections fall into the warm-up."""
-    crowded = workload.connections > 100
     # A call more or less must not show in the figure.
     seconds = rig.options.seconds * (2 if workload.body > 5 * MB else 1)
-    # h2load never exits if its time ends while a client is dialling again. Such a run is cut short instead,
-    # once the buffered log has passed the end of the round.
-    overrun = 4 * PATIENCE if workload.fresh or crowded else 0.05
     log, meter = rig.new_folder() / "calls", Meter(process)
     with rig.scene() as scene:
         scene.callback(log.unlink, missing_ok=True)
-        load = rig.spawn([
-            *h2load(rig, workload, where), f"--log-file={log}", f"--warm-up-time={WARM_UP * 1000:.0f}ms",
-            f"--duration={(seconds + overrun) * 1000:.0f}ms"], LOAD_CORES)
+        pace = _pace(workload, seconds)
+        load = rig.spawn([*h2load(rig, workload, where), f"--log-file={log}", *pace], LOAD_CORES)
         time.sleep(WARM_UP)
-        seconds_until(lambda: not load.running or "Main benchmark duration is started" in load.log)
-        if crowded:
+        if "--rate=1" not in pace:
+            seconds_until(lambda: not load.running or "Main benchmark duration is started" in load.log)
+        if workload.crowded:
             load.wait_until(lambda: log.read_bytes().count(b"\n") > 40 * workload.connections, timeout=60)
         start, cpu = time.time(), meter.cpu_seconds()
         time.sleep(seconds)
@@ -75,7 +85,7 @@ def measure(rig, workload, process, where):
                    if status == 200 and start <= (began + took) / 1e6 <= end)
     # h2load logs no status for a call whose reply began during the warm-up.
     failed = sum(status != 200 for began, status, _ in calls if start <= began / 1e6 <= end)
-    if not times:
+    if len(times) <= 0.9 * (workload.rate or 0) * (end - start):
         return Sample(math.inf, math.inf, 0, failed)
     return Sample(1e6 * cpu / len(times), times[len(times) * 99 // 100] / 1000, len(times) / (end - start),
                   failed)

@@ -176,7 +176,7 @@ def _upload(trial, work, count):
     proxy = trial.start(CORES[-1:], backend=f"http://127.0.0.1:{port}").wait_ready()
     log, meter = trial.rig.new_folder() / "calls", Meter(proxy)
     load = trial.rig.spawn([*h2load(trial.rig, work, target(proxy.port)), f"--requests={count}",
-                            f"--log-file={log}"], LOAD_CORES)
+                            f"--clients={work.connections}", f"--log-file={log}"], LOAD_CORES)
     time.sleep(2)
     seconds_until(lambda: meter.percent_of_core(0.5) < 2)  # It has taken all that it will.
     backend.signal(signal.SIGUSR1)

@@ -51,7 +51,7 @@ def names(contenders, role):
 
 def number(value):
     if not math.isfinite(value):
-        return "no call"
+        return "too slow"
     if value == int(value) or abs(value) >= 100:
         return f"{value:,.0f}"
     return f"{value:.1f}" if abs(value) >= 10 else f"{value:.2f}"

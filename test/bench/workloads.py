@@ -23,6 +23,10 @@ class Workload:
     rate: float = None  # Calls a second, in all. None means as many as will go.
     setup: Setup = Setup()
 
+    @property
+    def crowded(self):
+        return self.connections > 100
+
     def varied(self, seed):
         """Within a quarter either way. One nominal size comes out the same in every workload."""
         def vary(size):
@@ -82,7 +86,9 @@ WIDE = [
 BY_CONNECTIONS = [Workload(f"flat-{count}", f"{count:,} connections", connections=count)
                   for count in (50, 500, 2000)]
 
-BY_BYTES = [Workload(f"flat-{name.replace(' ', '').lower()}", f"Body of {name}", body=size, connections=1)
-            for name, size in {"100 KB": 100 * KB, "1 MB": MB, "7 MB": 7 * MB, "25 MB": 25 * MB}.items()]
+SIZES = {"100 KB": 100 * KB, "1 MB": MB, "7 MB": 7 * MB, "25 MB": 25 * MB}
+BY_BYTES, BY_BYTES_HTTP2 = ([
+    Workload(f"flat-{prefix}{name.replace(' ', '').lower()}", f"Body of {name}", body=size, connections=1,
+             streams=streams) for name, size in SIZES.items()] for prefix, streams in [("", 0), ("h2-", 1)])
 
 SCRAPE = Workload("metrics", "A scrape of /metrics, CPU µs", body=0, connections=1)

@@ -24,7 +24,7 @@ def test_each_hello_of_a_crowd_that_has_waited_too_long_is_answered(hookgate, ca
 
 def test_a_caller_gets_in_behind_a_crowd_of_stalled_handshakes(hookgate, own):
     proxy = hookgate.serve(head_timeout="6s")
-    for _ in range(400):
+    for _ in range(600):
         own(STALLS["handshake"](proxy))
     assert proxy.connect().call().status == 200
     assert proxy.metric("handshake_failures_total", cause="timeout") > 0

@@ -233,3 +233,16 @@ def test_a_body_that_the_backend_has_begun_to_read_never_looks_whole(proxy, back
     caller.send(ending) if ending else caller.wire.close()
     wait_until(lambda: len(received) == 2)
     assert received == [b"hell", ("reset", b"")]
+
+
+def test_a_last_frame_that_overruns_its_window_does_not_complete_the_body(proxy, backend):
+    assert_serves(proxy)  # So that a connection to the backend stands ready.
+    size = http2.FIRST_WINDOW + 1
+    caller = RawHttp2(proxy)
+    http2.read_frame(caller.wire)
+    acknowledgement = frame(http2.SETTINGS, 1)
+    verdict = caller.send(acknowledgement + opening(("content-length", size)) + data(bytes(size))).verdict()
+    assert_serves(proxy)
+    # If the frame comes in parts, the window may open in time.
+    arrived = any(len(call.body) == size for call in backend.calls)
+    assert (verdict, arrived) in [("reset FLOW_CONTROL_ERROR", False), (200, True)]

@@ -51,12 +51,6 @@ public:
         return item;
     }
 
-    template <class Look>
-    void look_at_each(const Look& look) const {
-        for (const Link* link = ends_.next_; link != &ends_; link = link->next_)
-            look(static_cast<const T&>(*link));
-    }
-
     /// Visits each present member once. `visit` may add and remove members freely.
     template <class Visit>
     void for_each(const Visit& visit) {

@@ -75,7 +75,6 @@ private:
     std::optional<Http2Head> head_;  ///< Header blocks cannot interleave, so one serves all streams.
     List<Http2Listing> calls_;       ///< Owned: each is retired when its stream closes.
     size_t open_calls_ = 0;
-    size_t frame_size_ = 0;  ///< Of the one being received.
     size_t continuations_ = 0;
     size_t block_size_ = 0;      ///< Of the header block under way, part of which only nghttp2 has seen.
     size_t wasted_streams_ = 0;  ///< Streams that ended early, less those that did not.

@@ -16,10 +16,11 @@ public:
 
     void begin(const http::Head& request);
     void refuse(const proxy::Refusal& refusal);
-    void on_data(std::string_view bytes, bool ends_request);
+    void on_data(std::string_view bytes);
     void on_frame_end(bool ends_request);
-    /// How much of the body can come before the caller needs a larger window.
-    size_t due() const;
+    /// How much of the body can come before the caller needs a larger window. 0 if none came since the last
+    /// time.
+    size_t due();
 
     /// Moves reply bytes into a DATA frame that nghttp2 has sized.
     void write_data(const uint8_t* frame_head, size_t size);
@@ -65,6 +66,7 @@ private:
     size_t unsent_head_size_ = 0;  ///< nghttp2 holds a copy.
     uint64_t written_ = 0;
     uint64_t written_when_asked_ = 0;
+    bool body_is_flowing_ = false;
     bool request_ended_ = false;
     bool drops_request_ = false;
     bool reply_begun_ = false;

@@ -40,7 +40,7 @@ public:
 
 private:
     void on_tick();
-    bool make_room();
+    bool next_is_overdue() const;
     void admit_next();
 
     net::Loop& loop_;

@@ -56,7 +56,7 @@ public:
 
     void add(std::string_view name, std::string_view value);
 
-    /// Adds a field from fragments: the name's, then the value's, then end_field().
+    /// Adds a field from fragments: at least one of the name's, then the value's, then end_field().
     void append_to_name(std::string_view fragment) {
         text_.cut_to(name_end_);
         text_.append(fragment, separator);
