@@ -1,5 +1,6 @@
 """Requests that servers could read in several ways are refused, and none reaches the backend whole."""
 
+import signal
 import struct
 
 import pytest
@@ -236,13 +237,15 @@ def test_a_body_that_the_backend_has_begun_to_read_never_looks_whole(proxy, back
 
 
 def test_a_last_frame_that_overruns_its_window_does_not_complete_the_body(proxy, backend):
-    assert_serves(proxy)  # So that a connection to the backend stands ready.
-    size = http2.FIRST_WINDOW + 1
-    caller = RawHttp2(proxy)
+    caller, size = RawHttp2(proxy), http2.FIRST_WINDOW + 1
     http2.read_frame(caller.wire)
-    acknowledgement = frame(http2.SETTINGS, 1)
-    verdict = caller.send(acknowledgement + opening(("content-length", size)) + data(bytes(size))).verdict()
-    assert_serves(proxy)
-    # If the frame comes in parts, the window may open in time.
-    arrived = any(len(call.body) == size for call in backend.calls)
-    assert (verdict, arrived) in [("reset FLOW_CONTROL_ERROR", False), (200, True)]
+    assert caller.send(frame(http2.SETTINGS, 1) + headers(pseudo())).verdict() == 200
+    caller.send(headers([*pseudo(), ("content-length", size)], flags=0, stream=3))
+    assert caller.send(headers(pseudo(), stream=5)).verdict(5) == 200
+    proxy.signal(signal.SIGSTOP)  # So that one read takes the whole frame.
+    caller.send(data(bytes(size), stream=3))
+    proxy.signal(signal.SIGCONT)
+    verdict = caller.verdict(3)
+    wait_until(lambda: backend.open_connections == 0)
+    # Should the frame come in parts after all, the window opens in time.
+    assert (verdict, len(backend.calls)) in [("reset FLOW_CONTROL_ERROR", 2), (200, 3)]
