@@ -10,7 +10,7 @@
 namespace hookgate::net {
 namespace {
 
-/// One read takes this much, and what came meanwhile.
+/// A little less than one read can take, since more arrives while the loop wakes.
 constexpr size_t highest_mark = 200 * KiB;
 /// The longest that bytes go unseen when their sender pauses.
 constexpr Duration longest_gathering{3};
