@@ -5,7 +5,7 @@ namespace {
 
 constexpr size_t usual_under_way = 32;
 constexpr size_t crowd = 128;
-constexpr size_t most_overdue_in_one_tick = 128;
+constexpr size_t most_overdue_in_one_tick = 32;
 constexpr Duration tick{20};
 /// Ticks and not time, so that callers are not blamed for a loop that is short of CPU.
 constexpr uint64_t ticks_until_stalled = 6;
@@ -34,10 +34,10 @@ void Turnstile::Turn::end() {
 
 void Turnstile::on_tick() {
     ++ticks_;
-    admit_next();
-    for (size_t count = 0; count < most_overdue_in_one_tick && next_is_overdue(); ++count) admit_next();
     while (under_way_ > crowd && ticks_ >= admitted_.front().admitted_at_tick_ + ticks_until_stalled)
         admitted_.front().give_way_();
+    admit_next();
+    for (size_t count = 0; count < most_overdue_in_one_tick && next_is_overdue(); ++count) admit_next();
     if (waiting_.empty() && under_way_ <= crowd) ticker_.stop();
 }
 

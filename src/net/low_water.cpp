@@ -12,8 +12,6 @@ namespace {
 
 /// A little less than one read can take, since more arrives while the loop wakes.
 constexpr size_t highest_mark = 200 * KiB;
-/// The longest that bytes go unseen when their sender pauses.
-constexpr Duration longest_gathering{3};
 
 }  // namespace
 

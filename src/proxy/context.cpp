@@ -11,7 +11,8 @@ Context::Context(net::Loop& its_loop, Totals& shared_totals, std::shared_ptr<con
       totals(shared_totals),
       backend_waits(loop, {}),
       caller_waits(loop, {}),
-      collecting_waits(loop, {}) {
+      collecting_waits(loop, {}),
+      head_waits(loop, net::longest_gathering) {
     apply(std::move(snapshot));
 }
 

@@ -37,6 +37,7 @@ void Exchange::close() {
 
     caller_ = nullptr;
     cancel_deadline();
+    Deferred::unlink();
     if (pool_) pool_->leave(*this);
     release_client();
     record_.close(context_.settings().access_log, origin_, upload_.received());
@@ -65,13 +66,23 @@ void Exchange::begin(const http::Head& request) {
 
     body_is_unusual_ = is_head_ || request.method == "GET" || request.method == "OPTIONS";
     expects_continue_ = request.has(http::Role::expect) && !request.http_1_0;
+    // Callers often send a head by itself. Passing it on so would cost a second write, and wake the backend
+    // twice.
+    head_waits_ = request.length > 0 && !expects_continue_;
+    if (head_waits_) return loop().defer(*this);
     if (!upload_.collecting()) return dispatch();
     watch(true);
     pay_for_memory();
     if (caller_ != nullptr) invite_body();
 }
 
+/// Not from begin(), since most bodies start within the turn and need no timer.
+void Exchange::run_deferred() {
+    context_.head_waits.start(*this);
+}
+
 void Exchange::add_body(std::string_view bytes) {
+    if (caller_ != nullptr && head_waits_) dispatch();
     if (caller_ == nullptr) return;
     if (upload_.received() + bytes.size() > context_.settings().limits.body_size) {
         context_.totals.hit(Limit::body_size);
@@ -95,7 +106,7 @@ void Exchange::end_request() {
 }
 
 size_t Exchange::request_room() {
-    const size_t room = upload_.room();
+    const size_t room = head_waits_ ? tls::record_size : upload_.room();
     if (room == 0 && !std::exchange(request_blocked_, true)) watch(false);
     return room;
 }
@@ -127,6 +138,7 @@ void Exchange::pay_for_memory() {
 // Finding a connection
 
 void Exchange::dispatch() {
+    if (std::exchange(head_waits_, false)) Deferred::unlink();
     move_to_successor();
     queued_ = true;
     watch(true);
@@ -344,6 +356,7 @@ void Exchange::watch(bool progressed) {
 }
 
 void Exchange::on_deadline(const net::Deadlines& expired) {
+    if (head_waits_) return dispatch();
     if (&expired != &context_.backend_waits) {
         if (reply_blocked_ && caller_->is_reading(waiting_since())) return watch(true);
         context_.totals.hit(Limit::body_timeout);

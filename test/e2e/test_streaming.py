@@ -79,6 +79,14 @@ def test_each_part_of_a_large_upload_arrives_while_its_sender_pauses(proxy, back
     assert (stream.send(parts[-1]).end().reply().status, all(arrived)) == (200, True)
 
 
+@both_protocols
+def test_a_head_goes_on_without_a_body_that_is_late(proxy, backend, caller):
+    backend.route(handler=lambda call, connection: wire.reply(200, connection.read(4)), streaming=True)
+    stream = caller(proxy).begin(length=4)
+    wait_until(lambda: backend.calls)
+    assert stream.send(b"late").end().reply().body == b"late"
+
+
 def test_each_part_of_a_large_reply_arrives_while_the_backend_pauses(proxy, backend):
     def send_parts(call, connection):
         connection.send(wire.reply(200, None, {"Content-Length": sum(sizes)}))

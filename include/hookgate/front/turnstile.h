@@ -8,7 +8,7 @@ namespace hookgate::front {
 
 /// Lets a burst of handshakes in a few at a time, since one under way takes three times the memory of a
 /// finished one. The rest leave their hellos in the kernel. Callers who stall cannot block it: a trickle goes
-/// in regardless, as does whoever has waited too long, and in a crowd a stalled handshake gives way.
+/// in regardless, faster once callers have waited too long, and in a crowd a stalled handshake gives way.
 class Turnstile {
 public:
     /// One connection's place in the queue, and then among those under way.

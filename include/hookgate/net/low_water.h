@@ -4,6 +4,9 @@
 
 namespace hookgate::net {
 
+/// The longest that bytes wait for those that should follow them.
+inline constexpr Duration longest_gathering{3};
+
 /// Lets a large body gather in the kernel before its socket counts as readable. Waking for each segment, and
 /// waking the next hop in turn, costs more than decrypting it.
 class LowWater {

@@ -55,6 +55,7 @@ public:
     net::Deadlines backend_waits;
     net::Deadlines caller_waits;
     net::Deadlines collecting_waits;  ///< On callers whose bodies are filling the memory budget.
+    net::Deadlines head_waits;        ///< Of heads that wait a moment for the start of their bodies.
     List<Hoard> hoards;               ///< The longest without progress first.
 
 private:

@@ -41,7 +41,11 @@ protected:
 };
 
 /// One call, from a caller to a backend and back. Dropping it early cancels the call.
-class Exchange final : public net::Closable, private net::Deadline, private Pool::Call, private Client::User {
+class Exchange final : public net::Closable,
+                       private net::Deadline,
+                       private net::Deferred,
+                       private Pool::Call,
+                       private Client::User {
 public:
     /// `site`, `origin` and `caller` must last until the exchange is dropped.
     Exchange(Context& context, const Site& site, const Origin& origin, Caller& caller);
@@ -70,6 +74,7 @@ private:
     };
 
     void close() override;
+    void run_deferred() override;
     void on_deadline(const net::Deadlines& expired) override;
 
     void on_connection(net::Owned<Client> client) override;
@@ -119,6 +124,7 @@ private:
     bool expects_continue_ = false;
     bool body_is_unusual_ = false;  ///< For its method.
     bool body_may_be_unread_ = false;
+    bool head_waits_ = false;
     bool queued_ = false;
     bool request_blocked_ = false;
     bool reply_blocked_ = false;
