@@ -66,9 +66,9 @@ void Exchange::begin(const http::Head& request) {
 
     body_is_unusual_ = is_head_ || request.method == "GET" || request.method == "OPTIONS";
     expects_continue_ = request.has(http::Role::expect) && !request.http_1_0;
-    // Callers often send a head by itself. Passing it on so would cost a second write, and wake the backend
-    // twice.
-    head_waits_ = request.length > 0 && !expects_continue_;
+    // Callers often send a head by itself, and passing it on so would cost a second write. One that needs
+    // memory or must queue goes on at once, where the limits apply.
+    head_waits_ = request.length > 0 && !expects_continue_ && !upload_.costs_memory() && !pool_->congested();
     if (head_waits_) return loop().defer(*this);
     if (!upload_.collecting()) return dispatch();
     watch(true);

@@ -154,7 +154,7 @@ def _scrape(rig, rounds):
 
 
 def latency(rig):
-    """p99 at half of the fastest peer's rate (4 minutes)"""
+    """p99 at half of the fastest peer's rate (6 minutes)"""
     rows = []
     peers = [each for each in rig.options.contenders if each.role == "peer"]
     for workload in workloads.MAIN:
@@ -164,7 +164,7 @@ def latency(rig):
         if workload.fresh:
             rate = 1000 / round(1000 / rate)  # h2load dials at whole milliseconds.
         half = dataclasses.replace(workload, rate=rate, title=f"{workload.title}, {rate:,.0f}/s")
-        rows.append(row_of(half, race(rig, half, 3), lambda sample: sample.p99_ms, required=1.0))
+        rows.append(row_of(half, race(rig, half, 5), lambda sample: sample.p99_ms, required=1.0))
     yield Table("latency", "p99 in ms, at half load", rows)
 
 
