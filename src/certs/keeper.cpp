@@ -68,6 +68,7 @@ void Keeper::evaluate() {
 
     Demands demands = demands_;
     demands.names.insert(demands.names.begin(), settings_.names.begin(), settings_.names.end());
+    demands.accepts_common_name = settings_.legacy_callers;
     std::optional<Problem> no_ca;
     if (ca_ && ca_->state().bundle) demands.bundles.push_back(ca_->state().bundle);
     if (ca_ && !ca_->state().bundle) no_ca = ca_->state().problem;

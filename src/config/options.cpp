@@ -99,6 +99,8 @@ constexpr std::array table = {
         (site, "name", "Name or address that the certificate must cover"),
     sets<&Certificate::ca, File>
         (site, "ca", "Bundle against which the chain must verify"),
+    sets<&Certificate::legacy_callers, Switch>
+        (site, "legacy-callers", "For old senders: also TLS 1.2 CBC ciphers, and a certificate with only a common name"),
     sets<&Site::client_ca, File>
         (site, "client-ca", "Require client certificates that verify against this bundle"),
     sets<&Site::allowed_clients, ClientName>

@@ -13,6 +13,7 @@ namespace hookgate::certs {
 struct Demands {
     std::vector<std::string> names;
     std::vector<SharedBundle> bundles;  ///< The chain must verify against each.
+    bool accepts_common_name = false;   ///< In a certificate that has no subject alternative name.
 
     bool operator==(const Demands&) const = default;
 };

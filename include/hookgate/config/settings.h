@@ -68,6 +68,7 @@ struct Certificate {
     std::string passphrase_file;
     std::string ca;
     std::vector<std::string> names;  ///< In lower case, with no trailing dot.
+    bool legacy_callers = false;
 
     bool operator==(const Certificate&) const = default;
 };
