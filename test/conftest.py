@@ -43,7 +43,7 @@ def backend(own):
 @pytest.fixture
 def hookgate(tmp_path, ca, certs, backend):
     """Starts proxies, by default on `certs` and in front of `backend`. Each must end cleanly."""
-    site = {"cert_dir": certs.path, "backend": backend.url, "route": "/validate"}
+    site = {"cert_dir": certs.path, "backend": backend.url, "route": "/validate", "route_method": "OPTIONS"}
     with Hookgate(tmp_path, ca, site) as launcher:
         yield launcher
 

@@ -14,9 +14,6 @@ routes: set[str] = set()
 class Webhook(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
 
-    def do_OPTIONS(self) -> None:
-        self.reply(200 if self.path in routes else 404)
-
     def do_POST(self) -> None:
         body = self.rfile.read(int(self.headers.get("Content-Length", "0")))
         if self.path.partition("?")[0] not in routes:

@@ -30,10 +30,23 @@ std::string describe(const certs::Summary& certificate) {
     return text + "; trust not checked (no ca): the chain ends at " + certificate.unchecked_issuer;
 }
 
-std::string describe(const config::Backend& backend) {
-    std::string text = backend.url.text() + " answers";
-    if (!backend.routes.empty() && !backend.no_route_check) text += ", has " + join(backend.routes);
-    if (!backend.health_path.empty()) text += ", and is healthy";
+/// It claims only what a check has shown.
+std::string describe(const upstream::HealthChecker& backend) {
+    std::vector<std::string> found;
+    std::vector<std::string> unasked;
+    for (const upstream::RouteView& view : backend.view()->routes) {
+        if (!view.verifies_404) {
+            unasked.push_back(view.route.path);
+        } else if (view.readiness == upstream::Readiness::ready) {
+            found.push_back(view.route.path);
+        }
+    }
+    const bool has_health_path = !backend.settings().health_path.empty();
+    std::string text = backend.settings().url.text() +
+                       (found.empty() && !has_health_path ? " accepts connections" : " answers");
+    if (!found.empty()) text += ", has " + join(found);
+    if (has_health_path) text += ", and is healthy";
+    if (!unasked.empty()) text += "; not asked for " + join(unasked);
     return text;
 }
 
@@ -72,8 +85,8 @@ void add_findings(std::vector<Finding>& findings, const Site& site) {
     add("client-ca", bundles);
 
     std::vector<std::string> backends;
-    for (const std::shared_ptr<proxy::Monitor>& monitor : site.monitors()) {
-        if (!monitor->problem()) backends.push_back(describe(monitor->settings()));
+    for (const auto& backend : site.backends()) {
+        if (backend->is_up()) backends.push_back(describe(*backend));
     }
     add("backend", backends);
 }

@@ -28,12 +28,14 @@ Exit run(int argc, const char* const* argv) {
         return Exit::fine;
     }
 
+    // Neither a closed stderr, a log file at its size limit nor logrotate's signal may end the proxy.
+    if (invocation->command == config::Command::serve) {
+        for (const int number : {SIGPIPE, SIGXFSZ, SIGUSR1}) std::signal(number, SIG_IGN);
+    }
     Result<config::Settings> settings = config::load_settings(*invocation);
     if (!settings) return reject(settings.problem());
     if (invocation->command == config::Command::check) return check(*invocation, *settings);
     if (invocation->command == config::Command::status) return status(*invocation, *settings);
-
-    std::signal(SIGPIPE, SIG_IGN);  // A closed stderr must not end the proxy.
     return serve(*invocation, std::move(*settings));
 }
 

@@ -85,7 +85,7 @@ private:
     std::string text_;
 };
 
-void write_gate(Exposition& out, const State& state) {
+void write_gate(Exposition& out, const State& state, Paths paths) {
     out.gauge("ready", "Whether every condition is met.").sample(state.ready);
     out.gauge("listening", "Whether the TLS port is open.").sample(state.listening);
     out.gauge("stopping", "Whether the process has been told to stop.").sample(state.stopping);
@@ -97,22 +97,24 @@ void write_gate(Exposition& out, const State& state) {
             }
         });
 
-    const auto write_unmet = [&](const Reasons& reasons, std::string_view label) {
+    const auto write_reasons = [&](const Reasons& reasons, std::string_view label) {
         std::set<std::pair<std::string_view, std::string_view>> distinct;
         for (const Reason& reason : reasons) distinct.emplace(reason.condition, reason.problem.code);
         for (const auto& [condition, code] : distinct)
             out.sample(1, {{"site", label}, {"condition", condition}, {"reason", code}});
     };
     out.gauge("unmet_condition", "1 for each reason why the gate is shut.")
-        .for_sites([&](const Site& site, std::string_view label) { write_unmet(site.reasons(), label); });
-    write_unmet(state.reasons, "");
+        .for_sites([&](const Site& site, std::string_view label) { write_reasons(site.reasons(), label); });
+    write_reasons(state.reasons, "");
+    out.gauge("degraded", "1 for each reason why part of the site is not served as it should be.")
+        .for_sites([&](const Site& site, std::string_view label) { write_reasons(site.gaps(), label); });
 
     out.gauge("backend_up", "Whether the backend passes its checks.")
         .for_sites([&](const Site& site, std::string_view label) {
-            for (const std::shared_ptr<proxy::Monitor>& monitor : site.monitors()) {
-                const std::string_view prefix = monitor->settings().prefix;
-                out.sample(monitor->view()->availability == gate::Availability::up,
-                           {{"site", label}, {"prefix", prefix.empty() ? "/" : prefix}});
+            for (size_t index = 0; index < site.backends().size(); ++index) {
+                const upstream::HealthChecker& backend = *site.backends()[index];
+                out.sample(backend.is_up() && !backend.silent(),
+                           {{"site", label}, {"prefix", prefix_text(site, index, paths)}});
             }
         });
     out.gauge("cluster_watch_up", "Whether changes to the object are being followed.")
@@ -205,10 +207,10 @@ void write_calls(Exposition& out) {
 
 }  // namespace
 
-std::string metrics_text(const State& state, const proxy::Totals& totals) {
+std::string metrics_text(const State& state, const proxy::Totals& totals, Paths paths) {
     Exposition out(state.sites);
     out.gauge("build_info", "The version, as a label.").sample(1, {{"version", version()}});
-    write_gate(out, state);
+    write_gate(out, state, paths);
     write_certificates(out);
     write_connections(out, state, totals);
     write_calls(out);

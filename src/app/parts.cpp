@@ -36,11 +36,15 @@ using IfRemoved = certs::BundleKeeper::IfRemoved;
 template <class Key, class Part>
 template <class Make>
 std::shared_ptr<Part> Parts::Shelf<Key, Part>::get(const Key& key, const Make& make) {
-    std::erase_if(entries, [](const auto& entry) { return entry.second.expired(); });
     for (const auto& [known_key, part] : entries) {
-        if (known_key == key) return part.lock();
+        if (known_key == key && !part.expired()) return part.lock();
     }
-    std::shared_ptr<Part> part = make();
+    return add(key, make());
+}
+
+template <class Key, class Part>
+std::shared_ptr<Part> Parts::Shelf<Key, Part>::add(const Key& key, std::shared_ptr<Part> part) {
+    std::erase_if(entries, [](const auto& entry) { return entry.second.expired(); });
     entries.emplace_back(key, part);
     return part;
 }
@@ -49,16 +53,20 @@ Parts::Parts(net::Loop& loop, net::Callback on_change)
     : loop_(loop),
       changed_(loop,
                [this, on_change = std::move(on_change)] {
-                   attend_monitors();
+                   attend_checks();
                    on_change();
                }),
-      tickets_(loop, [this] { attend_monitors(); }),
+      check_requests_(loop, [this] { attend_checks(); }),
       files_(loop) {}
 
-void Parts::attend_monitors() {
-    for (const auto& entry : monitors_.entries) {
-        if (const std::shared_ptr<proxy::Monitor> monitor = entry.second.lock()) monitor->attend();
-    }
+void Parts::attend_checks() {
+    const auto attend = [](const auto& shelf) {
+        for (const auto& entry : shelf.entries) {
+            if (const auto part = entry.second.lock()) part->attend();
+        }
+    };
+    attend(endpoints_);
+    attend(health_checkers_);
 }
 
 net::Callback Parts::note_change() {
@@ -91,19 +99,27 @@ std::shared_ptr<certs::BundleKeeper> Parts::client_trust(const std::string& path
     return std::make_shared<certs::BundleKeeper>(files_, path, IfRemoved::withdraw, note_change());
 }
 
-std::shared_ptr<proxy::Monitor> Parts::monitor(const config::Backend& backend) {
-    return monitors_.get(backend, [&] {
+std::shared_ptr<upstream::Endpoint> Parts::endpoint(const config::Backend& backend) {
+    const config::Backend address = upstream::Endpoint::address_of(backend);
+    return endpoints_.get(address, [&] {
         std::shared_ptr<certs::BundleKeeper> trust;
-        if (backend.url.scheme == config::Url::Scheme::https && !backend.insecure) {
+        if (backend.url.scheme == config::Url::Scheme::https && !backend.insecure)
             trust = std::make_shared<certs::BundleKeeper>(files_, backend.ca, IfRemoved::keep, note_change());
-        }
-        const config::Backend address = proxy::Heartbeat::address_of(backend);
-        const auto heartbeat =
-            heartbeats_.get(address, [&] { return std::make_shared<proxy::Heartbeat>(loop_, address); });
         changed_.schedule();
-        return std::make_shared<proxy::Monitor>(loop_, backend, trust, heartbeat, note_change(),
-                                                [this] { tickets_.wake(); });
+        return std::make_shared<upstream::Endpoint>(loop_, listeners_, address, trust,
+                                                    [this] { check_requests_.wake(); });
     });
+}
+
+std::shared_ptr<upstream::HealthChecker> Parts::health_checker(const config::Site& site,
+                                                               const config::Backend& backend) {
+    const auto make = [&] {
+        return std::make_shared<upstream::HealthChecker>(loop_, backend, endpoint(backend), note_change(),
+                                                         [this] { check_requests_.wake(); });
+    };
+    // What one site learns from the cluster must not bind another, such as the one that it may replace.
+    return site.webhook_configs.empty() ? health_checkers_.get({site.label, backend}, make)
+                                        : health_checkers_.add({}, make());
 }
 
 std::shared_ptr<cluster::Watch> Parts::watch(const config::WebhookConfig& object,

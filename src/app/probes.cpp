@@ -22,13 +22,14 @@ class ProbeServer::Visit final : public net::Closable,
 public:
     using Place = std::list<net::Owned<Visit>>::iterator;
 
-    Visit(ProbeServer& server, Place place, Descriptor socket)
+    Visit(ProbeServer& server, Place place, Descriptor socket, const Ip& peer)
         : Closable(server.loop_),
           server_(server),
           place_(place),
           stream_(net::make_owned<net::Stream>(loop(), std::move(socket), static_cast<Reader&>(*this))),
           parser_(http::Parser::Kind::request, *this),
-          share_(server.unsent_) {
+          share_(server.unsent_),
+          from_loopback_(peer.is_loopback()) {
         server.deadlines_.start(*this);
     }
 
@@ -54,7 +55,9 @@ private:
     void on_head(const http::Head& request) override {
         const bool is_head = request.method == "HEAD";
         if (request.method != "GET" && !is_head) return answer({405, "only GET and HEAD are served\n"}, true);
-        answer(server_.pages_(http::path_of(request.target)), !is_head);
+        const bool is_forwarded =
+            request.has(http::Role::forwarded_for) || request.has(http::Role::forwarding);
+        answer(server_.pages_(http::path_of(request.target), from_loopback_ && !is_forwarded), !is_head);
     }
 
     void answer(const Page& page, bool with_body) {
@@ -77,6 +80,7 @@ private:
     net::Owned<net::Stream> stream_;
     http::Parser parser_;
     Budget::Share share_;
+    bool from_loopback_;
     bool answered_ = false;
 };
 
@@ -85,10 +89,10 @@ ProbeServer::ProbeServer(net::Loop& loop, Descriptor socket, Pages pages)
       socket_(std::move(socket)),
       pages_(std::move(pages)),
       deadlines_(loop, time_for_visit),
-      listener_(loop, socket_.get(), [this](Descriptor accepted, const Ip& /*peer*/) {
+      listener_(loop, socket_.get(), [this](Descriptor accepted, const Ip& peer) {
           if (visits_.size() >= most_visits) deadlines_.expire_oldest({});
           const auto place = visits_.emplace(visits_.end());
-          *place = net::make_owned<Visit>(*this, place, std::move(accepted));
+          *place = net::make_owned<Visit>(*this, place, std::move(accepted), peer);
       }) {
     unsent_.set_limit(most_unsent);
 }

@@ -14,9 +14,17 @@ std::string dump(const Json& json) {
     return json.dump(2, ' ', true, Json::error_handler_t::replace) + "\n";
 }
 
-Json lines_of(const Reasons& reasons) {
-    Json lines = Json::array();
-    for (const Reason& reason : reasons) lines.push_back(reason.text());
+Problem as_shown(Problem problem, Paths paths) {
+    if (paths == Paths::hidden && !problem.why_without_paths.empty())
+        problem.why = problem.why_without_paths + " (the log, and callers on loopback, get the details)";
+    return problem;
+}
+
+std::vector<std::string> lines_of(const Reasons& reasons, Paths paths) {
+    std::vector<std::string> lines;
+    lines.reserve(reasons.size());
+    for (const Reason& reason : reasons)
+        lines.push_back(Reason{reason.condition, as_shown(reason.problem, paths)}.text());
     return lines;
 }
 
@@ -45,16 +53,24 @@ Json json_of(const certs::Keeper::State& certificate) {
             {"problem", json_of(certificate.problem)}};
 }
 
-Json json_of(const Site& site) {
-    Json backends = Json::array();
-    for (const std::shared_ptr<proxy::Monitor>& monitor : site.monitors()) {
-        const config::Backend& backend = monitor->settings();
-        backends.push_back({{"prefix", backend.prefix.empty() ? "/" : backend.prefix},
-                            {"url", backend.url.text()},
-                            {"state", gate::name(monitor->view()->availability)},
-                            {"routes", backend.routes},
-                            {"problem", json_of(monitor->problem())}});
+Json json_of(const Site& site, size_t index, Paths paths) {
+    const upstream::HealthChecker& backend = *site.backends()[index];
+    std::vector<std::string> routes;
+    for (const upstream::RouteView& view : backend.view()->routes) {
+        if (paths == Paths::shown || !view.route.review.empty()) routes.push_back(view.route.path);
     }
+    const std::vector<Problem>& problems = backend.problems();
+    return {{"prefix", prefix_text(site, index, paths)},
+            {"url", backend.settings().url.text()},
+            {"state", gate::name(backend.view()->availability)},
+            {"routes", routes},
+            {"problem", problems.empty() ? nullptr : json_of(as_shown(problems.front(), paths))}};
+}
+
+Json json_of(const Site& site, Paths paths) {
+    Json backends = Json::array();
+    for (size_t index = 0; index < site.backends().size(); ++index)
+        backends.push_back(json_of(site, index, paths));
     Json cluster = Json::array();
     for (const Site::Source& source : site.sources()) {
         cluster.push_back({{"object", source.watch->object().text()},
@@ -65,8 +81,8 @@ Json json_of(const Site& site) {
     return {{"name", site.settings().label},
             {"state", gate::name(site.view()->state)},
             {"ready", site.ready()},
-            {"reasons", lines_of(site.reasons())},
-            {"warnings", lines_of(site.warnings())},
+            {"reasons", lines_of(site.reasons(), paths)},
+            {"warnings", lines_of(site.warnings(), paths)},
             {"certificate", json_of(site.certificate())},
             {"backends", backends},
             {"cluster", cluster}};
@@ -74,29 +90,33 @@ Json json_of(const Site& site) {
 
 }  // namespace
 
-std::vector<std::string> unmet_lines(const State& state, const Site* only) {
-    std::vector<std::string> lines;
-    lines.reserve(state.reasons.size());
-    for (const Reason& reason : state.reasons) lines.push_back(reason.text());
+std::string prefix_text(const Site& site, size_t backend, Paths paths) {
+    const config::Backend& settings = site.backends()[backend]->settings();
+    if (settings.prefix.empty()) return "/";
+    return paths == Paths::shown || settings.admission ? settings.prefix : "#" + std::to_string(backend + 1);
+}
+
+std::vector<std::string> unmet_lines(const State& state, Paths paths, const Site* only) {
+    std::vector<std::string> lines = lines_of(state.reasons, paths);
     for (const std::shared_ptr<Site>& site : state.sites) {
         if (only != nullptr && site.get() != only) continue;
-        for (const Reason& reason : site->reasons()) {
-            lines.push_back(state.sites.size() > 1 ? site->settings().label + ": " + reason.text()
-                                                   : reason.text());
-        }
+        for (const std::string& line : lines_of(site->reasons(), paths))
+            lines.push_back(state.sites.size() > 1 ? site->settings().label + ": " + line : line);
     }
     return lines;
 }
 
-std::string status_json(const State& state) {
+std::string status_json(const State& state, Paths paths) {
     Json status = {{"version", version()},
-                   {"state", state.stopping ? "stopping" : state.ready ? "ready" : "unready"},
+                   {"state", state.stopping ? "stopping"
+                             : state.ready  ? "ready"
+                                            : "unready"},
                    {"ready", state.ready},
                    {"listening", state.listening},
-                   {"reasons", unmet_lines(state)},
-                   {"warnings", lines_of(state.warnings)},
+                   {"reasons", unmet_lines(state, paths)},
+                   {"warnings", lines_of(state.warnings, paths)},
                    {"sites", Json::array()}};
-    for (const std::shared_ptr<Site>& site : state.sites) status["sites"].push_back(json_of(*site));
+    for (const std::shared_ptr<Site>& site : state.sites) status["sites"].push_back(json_of(*site, paths));
     return dump(status);
 }
 

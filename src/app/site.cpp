@@ -4,6 +4,7 @@
 
 #include "hookgate/base/text.h"
 #include "hookgate/cluster/ours.h"
+#include "hookgate/config/addresses.h"
 #include "hookgate/http/target.h"
 
 namespace hookgate::app {
@@ -14,39 +15,40 @@ bool all(const Range& range, Predicate predicate) {
     return std::all_of(range.begin(), range.end(), predicate);
 }
 
-bool all_judged(const Monitors& monitors) {
-    return all(monitors, [](const auto& monitor) { return monitor->judged(); });
-}
-
 Problem or_pending(const std::optional<Problem>& problem, const std::string& where) {
     return problem.value_or(Problem{"pending", where, "not checked yet", "ask again in a moment"});
 }
 
-Reason not_up(const proxy::Monitor& monitor) {
-    return {"backend", or_pending(monitor.problem(), monitor.settings().url.text())};
+Reasons reasons_of(const upstream::HealthChecker& backend) {
+    Reasons reasons;
+    for (const Problem& problem : backend.problems()) reasons.push_back({"backend", problem});
+    if (reasons.empty() && !backend.is_up())
+        reasons.push_back({"backend", or_pending(std::nullopt, backend.settings().url.text())});
+    return reasons;
 }
 
 /// Visits each of `later` with the one of `earlier` that has its prefix.
 template <class Visit>
-void for_each_heir(const Monitors& later, const Monitors& earlier, const Visit& visit) {
-    for (const std::shared_ptr<proxy::Monitor>& heir : later) {
-        for (const std::shared_ptr<proxy::Monitor>& old : earlier) {
+void for_each_heir(const HealthCheckers& later, const HealthCheckers& earlier, const Visit& visit) {
+    for (const auto& heir : later) {
+        for (const auto& old : earlier) {
             if (old->settings().prefix == heir->settings().prefix) visit(*heir, *old);
         }
     }
 }
 
-void inherit_losses(const Monitors& later, const Monitors& earlier) {
-    for_each_heir(later, earlier, [](auto& heir, const auto& old) { heir.inherit_loss(old); });
+std::string label_of(const cluster::Endpoint& webhook, const Site::Source& source) {
+    return (webhook.name.empty() ? source.watch->object().text() : webhook.name) +
+           (webhook.has_ca_bundle ? "" : " (whose caBundle is empty)");
 }
 
-/// Why one of `later` is not up in the place of one that is.
-std::optional<Reason> backend_setback(const Monitors& later, const Monitors& earlier) {
-    std::optional<Reason> reason;
-    for_each_heir(later, earlier, [&](const auto& heir, const auto& old) {
-        if (old.is_up() && !heir.is_up()) reason = not_up(heir);
-    });
-    return reason;
+/// A path is optional only if everything that names it is.
+void add_learned(std::vector<upstream::Route>& routes, const cluster::Endpoint& webhook) {
+    auto route = std::find_if(routes.begin(), routes.end(),
+                              [&](const auto& each) { return each.path == webhook.path; });
+    if (route == routes.end()) route = routes.insert(route, {.path = webhook.path, .optional = true});
+    route->review = webhook.review;
+    route->optional = route->optional && webhook.optional;
 }
 
 }  // namespace
@@ -71,18 +73,13 @@ Site::Site(Parts& parts, config::Site settings, config::Cluster cluster,
     for (const config::WebhookConfig& object : settings_->webhook_configs)
         sources_.push_back({parts.watch(object, cluster_)});
     if (predecessor) inherit_webhooks(*predecessor);
-    if (knows_demands_) {
-        certificate_->demand({});
-        want_backends(settings_->backends);
-    }
+    if (knows_demands_) certificate_->demand({});
     refresh();
 }
 
 // The cluster
 
 void Site::inherit_webhooks(const Site& predecessor) {
-    has_been_ready_ = predecessor.has_been_ready_;
-    gated_paths_ = predecessor.gated_paths_;
     const std::vector<std::string>& names = settings_->certificate.names;
     const std::vector<std::string>& old_names = predecessor.settings_->certificate.names;
     if (!std::is_permutation(names.begin(), names.end(), old_names.begin(), old_names.end())) return;
@@ -108,111 +105,103 @@ void Site::select_webhooks(Source& source) const {
 
 void Site::follow_cluster() {
     gaps_.clear();
-    unserved_.reset();
+    cluster_reasons_.clear();
     for (Source& source : sources_) select_webhooks(source);
     if (sources_.empty() || !all(sources_, [](const Source& source) { return !source.ours.empty(); })) return;
 
-    certs::Demands demands;
-    for (const Source& source : sources_) {
-        for (const cluster::Endpoint& endpoint : source.ours) {
-            add_once(demands.names, endpoint.host);
-            if (endpoint.bundle) add_once(demands.bundles, endpoint.bundle);
+    certs::Webhooks webhooks;
+    Reasons unusable;
+    for (Source& source : sources_) {
+        for (const cluster::Endpoint& webhook : source.ours) {
+            webhooks.push_back({label_of(webhook, source), webhook.host, webhook.bundle, webhook.optional});
+            if (webhook.bundle) continue;
+            Problem problem = or_pending(webhook.bundle_problem, {});
+            problem.why = "calls to " + webhooks.back().name + " will fail: " + problem.why;
+            unusable.push_back({"cluster", std::move(problem)});
         }
     }
-    certificate_->demand(std::move(demands));
+    report_faults(unusable, unusable.size() == webhooks.size());
+    certificate_->demand(std::move(webhooks));
     knows_demands_ = true;
     for (Source& source : sources_) {
         if (certificate().judged && certificate().served)
             add_once(source.hosts_served, source.ours.front().host);
         if (source.selection_problem) gaps_.push_back({"cluster", *source.selection_problem});
     }
-    if (!settings_->backends.empty()) learn_routes();
 }
 
-void Site::learn_routes() {
-    std::vector<config::Backend> backends = settings_->backends;
-    std::set<std::string> seen;
-    std::set<std::string> gated;
-    Scouts scouts;
-    for (const Source& source : sources_) {
-        for (const cluster::Endpoint& endpoint : source.ours) {
-            const std::string& path = endpoint.path;
-            if (!seen.insert(path).second) continue;
-            const auto backend = std::find_if(backends.begin(), backends.end(), [&](const auto& each) {
-                return http::is_under(path, each.prefix);
-            });
-            if (backend == backends.end()) {
-                unserved_ = {"cluster",
-                             {"path_unserved", source.watch->object().text(),
-                              "it calls " + path + ", which lies under no prefix",
-                              "give that path a backend, or correct it"}};
-            } else if (joins_gate(path, *backend, scouts)) {
-                add_once(backend->routes, path);
-                gated.insert(path);
-            }
-        }
-    }
-    if (unserved_ && has_been_ready_) gaps_.push_back(*unserved_);
-    gated_paths_ = std::move(gated);
-    scouts_ = std::move(scouts);
-    want_backends(std::move(backends));
-}
-
-/// All replicas learn a path at once, perhaps before their backends have it. So on a site that has served, it
-/// becomes a condition only once a scout has found it.
-bool Site::joins_gate(const std::string& path, config::Backend backend, Scouts& scouts) {
-    if (!has_been_ready_ || gated_paths_.contains(path) || backend.no_route_check || backend.find_route(path))
-        return true;
-    backend.routes = {path};
-    backend.health_path.clear();
-    const std::shared_ptr<proxy::Monitor> scout = parts_.monitor(backend);
-    if (scout->is_up()) return true;
-    scouts.emplace(path, scout);
-    if (scout->judged()) {
-        gaps_.push_back(not_up(*scout));
-        gaps_.back().problem.where += path;
-    }
-    return false;
-}
-
-std::vector<std::string> Site::awaited_paths() const {
-    std::vector<std::string> paths;
-    for (const Source& source : sources_) {
-        for (const cluster::Endpoint& endpoint : source.ours) {
-            const auto lacks_it = [&](const auto& monitor) {
-                return !monitor->settings().find_route(endpoint.path);
-            };
-            if (all(monitors_, lacks_it)) add_once(paths, endpoint.path);
-        }
-    }
-    return paths;
+/// Faults of single webhooks shut the gate only if they leave none to serve, and some webhook is required.
+void Site::report_faults(const Reasons& faults, bool leave_none) {
+    const bool all_optional = all(sources_, [](const Source& source) {
+        return all(source.ours, [](const cluster::Endpoint& webhook) { return webhook.optional; });
+    });
+    Reasons& list = leave_none && !all_optional ? cluster_reasons_ : gaps_;
+    list.insert(list.end(), faults.begin(), faults.end());
 }
 
 // Backends
 
-void Site::want_backends(std::vector<config::Backend> backends) {
-    if (backends == wanted_backends_) return;
-    wanted_backends_ = std::move(backends);
-    Monitors wanted;
-    wanted.reserve(wanted_backends_.size());
-    for (const config::Backend& backend : wanted_backends_) wanted.push_back(parts_.monitor(backend));
-    next_monitors_ = std::move(wanted);
+/// The name that callers dial, as far as it is known. Of a wildcard, any name under it.
+std::string Site::host_for_checks() const {
+    std::vector<std::string> names;
+    for (const Source& source : sources_) {
+        if (!source.ours.empty()) names.push_back(source.ours.front().host);
+    }
+    names.insert(names.end(), settings_->certificate.names.begin(), settings_->certificate.names.end());
+    if (names.empty() && certificate().served) names = certificate().served->summary.names;
+    if (const auto& on_disk = certificate().on_disk; names.empty() && on_disk) names = on_disk->names;
+    // A certificate's names are text from outside.
+    std::erase_if(names, [](const std::string& name) { return !config::parse_site_name(name); });
+    if (names.empty()) return {};
+
+    const auto exact =
+        std::find_if(names.begin(), names.end(), [](const auto& name) { return name[0] != '*'; });
+    if (exact == names.end()) return "hookgate" + names.front().substr(1);
+    return exact->find(':') == std::string::npos ? *exact : "[" + *exact + "]";
 }
 
-void Site::change_monitors() {
-    // A closed site has nothing to keep open, and must not open on the word of the old ones.
-    const bool is_closed = !view_ || view_->state == gate::SiteState::closed;
-    if (!next_monitors_.empty() && (is_closed || all_judged(next_monitors_))) {
-        const std::optional<Reason> reason = backend_setback(next_monitors_, monitors_);
-        if (reason && has_been_ready_ && !is_closed) {
-            gaps_.push_back(*reason);
-        } else {
-            inherit_losses(next_monitors_, monitors_);
-            monitors_ = std::exchange(next_monitors_, {});
+void Site::configure_backends() {
+    const std::vector<config::Backend>& settings = settings_->backends;
+    if (!knows_demands_ || settings.empty()) return;
+    while (backends_.size() < settings.size())
+        backends_.push_back(parts_.health_checker(*settings_, settings[backends_.size()]));
+    const std::string host = host_for_checks();
+    if (host.empty() && !certificate().judged) return;
+
+    std::vector<std::vector<upstream::Route>> routes(settings.size());
+    for (size_t index = 0; index < settings.size(); ++index) {
+        const std::string review(settings[index].admission ? upstream::admission_review : "");
+        for (const std::string& path : settings[index].routes) routes[index].push_back({path, review});
+    }
+    unserved_routes_.clear();
+    Reasons unserved;
+    for (const Source& source : sources_) {
+        for (const cluster::Endpoint& webhook : source.ours) {
+            const auto owner = std::find_if(settings.begin(), settings.end(), [&](const auto& backend) {
+                return http::is_under(webhook.path, backend.prefix);
+            });
+            add_learned(owner == settings.end() ? unserved_routes_ : routes[owner - settings.begin()],
+                        webhook);
+            if (owner != settings.end()) continue;
+            unserved.push_back({"cluster",
+                                {"path_unserved", source.watch->object().text(),
+                                 "it calls " + webhook.path + ", which lies under no prefix",
+                                 "give that path a backend, or correct it"}});
         }
     }
+    report_faults(unserved, all(routes, [](const auto& of_backend) { return of_backend.empty(); }));
+
+    for (size_t index = 0; index < settings.size(); ++index) backends_[index]->configure(host, routes[index]);
     if (const std::shared_ptr<const Site> predecessor = predecessor_.lock())
-        inherit_losses(monitors_, predecessor->monitors_);
+        for_each_heir(backends_, predecessor->backends_,
+                      [](auto& heir, const auto& old) { heir.inherit(old); });
+}
+
+bool Site::has_frozen_backend() const {
+    // A webhook that listens before it has its certificate may not accept connections yet.
+    return !all(backends_, [&](const auto& backend) {
+        return !backend->silent() || !(backend->endpoint().has_answered() || certificate().served);
+    });
 }
 
 // The verdict
@@ -222,12 +211,8 @@ Reasons Site::unmet_credentials() const {
     for (const Source& source : sources_) {
         if (source.ours.empty())
             reasons.push_back({"cluster", or_pending(source.problem(), source.watch->object().text())});
-        const auto unusable = std::find_if(source.ours.begin(), source.ours.end(),
-                                           [](const auto& each) { return !each.bundle; });
-        if (unusable != source.ours.end())
-            reasons.push_back({"cluster", or_pending(unusable->bundle_problem, {})});
     }
-    if (unserved_ && !has_been_ready_) reasons.push_back(*unserved_);
+    reasons.insert(reasons.end(), cluster_reasons_.begin(), cluster_reasons_.end());
     if (!certificate().served || (knows_demands_ && !meets_first_demands_)) {
         reasons.push_back({"certificate", or_pending(certificate().problem, settings_->certificate.cert)});
     }
@@ -240,11 +225,11 @@ Reasons Site::unmet_credentials() const {
 void Site::refresh() {
     follow_cluster();
     meets_first_demands_ = meets_first_demands_ || (knows_demands_ && certificate().judged);
-    change_monitors();
+    configure_backends();
 
     reasons_ = unmet_credentials();
     const bool has_credentials = reasons_.empty();
-    proxy::SiteView view{.settings = settings_, .stats = stats_, .awaited_paths = awaited_paths()};
+    proxy::SiteView view{.settings = settings_, .stats = stats_, .unserved_routes = unserved_routes_};
     if (has_credentials) {
         view.identity = certificate().served;
         view.session_scope = view_ && view_->identity == view.identity
@@ -255,20 +240,20 @@ void Site::refresh() {
     if (client_trust_) view.client_trust = client_trust_->state().bundle;
 
     std::vector<gate::Availability> availability;
-    for (const std::shared_ptr<proxy::Monitor>& monitor : monitors_) {
-        view.backends.push_back(monitor->view());
-        availability.push_back(monitor->view()->availability);
-        if (availability.back() != gate::Availability::up) reasons_.push_back(not_up(*monitor));
+    for (const auto& backend : backends_) {
+        view.backends.push_back(backend->view());
+        availability.push_back(backend->view()->availability);
+        for (Reason& reason : reasons_of(*backend)) reasons_.push_back(std::move(reason));
+        for (const Problem& problem : backend->warnings()) gaps_.push_back({"backend", problem});
     }
-    has_been_ready_ = has_been_ready_ || ready();
+    for (const Problem& problem : certificate().rejections) gaps_.push_back({"certificate", problem});
     view.state = gate::site_state(has_credentials, availability);
     if (!view_ || *view_ != view) view_ = std::make_shared<const proxy::SiteView>(std::move(view));
 }
 
 bool Site::judged() const {
     return certificate().judged && (!client_trust_ || client_trust_->state().judged) &&
-           all_judged(monitors_) && all_judged(next_monitors_) &&
-           all(scouts_, [](const auto& scout) { return scout.second->judged(); }) &&
+           all(backends_, [](const auto& backend) { return backend->has_checked(); }) &&
            all(sources_, [](const Source& source) { return source.watch->state().judged(); });
 }
 
@@ -276,7 +261,11 @@ std::optional<Reason> Site::setback() const {
     const std::shared_ptr<const Site> predecessor = predecessor_.lock();
     if (!predecessor || predecessor->view_->state == gate::SiteState::closed) return std::nullopt;
     if (!view_->identity) return reasons_.front();
-    return backend_setback(monitors_, predecessor->monitors_);
+    std::optional<Reason> reason;
+    for_each_heir(backends_, predecessor->backends_, [&](const auto& heir, const auto& old) {
+        if (old.is_up() && !heir.is_up()) reason = reasons_of(heir).front();
+    });
+    return reason;
 }
 
 Reasons Site::warnings() const {
@@ -301,7 +290,7 @@ Reasons Site::warnings() const {
     add_trust("certificate", certificate_->trust());
     add_trust("client-ca", client_trust_.get());
     for (const Source& source : sources_) add("cluster", !source.ours.empty(), source.watch->state().problem);
-    for (const std::shared_ptr<proxy::Monitor>& monitor : monitors_) add_trust("backend", monitor->trust());
+    for (const auto& backend : backends_) add_trust("backend", backend->endpoint().trust());
     return warnings;
 }
 

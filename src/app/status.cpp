@@ -5,7 +5,7 @@
 
 #include "hookgate/app/commands.h"
 #include "hookgate/base/text.h"
-#include "hookgate/proxy/fetch.h"
+#include "hookgate/upstream/fetch.h"
 
 namespace hookgate::app {
 namespace {
@@ -16,30 +16,30 @@ constexpr Duration time_to_answer = 3s;
 constexpr Duration time_between_tries = 50ms;
 
 /// A proxy that listens on every address is asked on loopback.
-proxy::Destination destination_of(const config::ListenAddress& listen) {
+upstream::Destination destination_of(const config::ListenAddress& listen) {
     if (listen.ip && listen.ip != Ip::parse("0.0.0.0") && listen.ip != Ip::parse("::")) {
         return {{net::Address::of(*listen.ip, listen.port)}};
     }
-    proxy::Destination destination;
+    upstream::Destination destination;
     for (const char* const loopback : {"127.0.0.1", "::1"}) {
         destination.addresses.push_back(net::Address::of(Ip::parse(loopback).value_or(Ip()), listen.port));
     }
     return destination;
 }
 
-proxy::Fetch::Reply ask(const config::ListenAddress& listen, std::string path) {
+upstream::Fetch::Reply ask(const config::ListenAddress& listen, std::string path) {
     net::Loop loop;
-    proxy::Fetch::Reply answer;
-    const auto fetch = net::make_owned<proxy::Fetch>(loop, destination_of(listen),
-                                                     proxy::Fetch::Request{.method = "GET",
-                                                                           .target = std::move(path),
-                                                                           .host = "localhost",
-                                                                           .timeout = time_to_answer,
-                                                                           .body_kept = 64 * MiB},
-                                                     [&](proxy::Fetch::Reply reply) {
-                                                         answer = std::move(reply);
-                                                         loop.stop();
-                                                     });
+    upstream::Fetch::Reply answer;
+    const auto fetch = net::make_owned<upstream::Fetch>(loop, destination_of(listen),
+                                                        upstream::Fetch::Request{.method = "GET",
+                                                                                 .target = std::move(path),
+                                                                                 .host = "localhost",
+                                                                                 .timeout = time_to_answer,
+                                                                                 .body_kept = 64 * MiB},
+                                                        [&](upstream::Fetch::Reply reply) {
+                                                            answer = std::move(reply);
+                                                            loop.stop();
+                                                        });
     loop.run();
     return answer;
 }
@@ -49,11 +49,11 @@ proxy::Fetch::Reply ask(const config::ListenAddress& listen, std::string path) {
 Exit status(const config::Invocation& invocation, const config::Settings& settings) {
     const auto deadline = std::chrono::steady_clock::now() + invocation.wait;
     const std::string path = invocation.site.empty() ? "/readyz" : "/readyz/" + invocation.site;
-    const auto is_ready = [](const proxy::Fetch::Reply& reply) {
+    const auto is_ready = [](const upstream::Fetch::Reply& reply) {
         return reply.status == 200 && reply.body == "ready\n";
     };
 
-    proxy::Fetch::Reply reply = ask(settings.probe_listen, path);
+    upstream::Fetch::Reply reply = ask(settings.probe_listen, path);
     while (!is_ready(reply) && std::chrono::steady_clock::now() < deadline) {
         std::this_thread::sleep_for(time_between_tries);
         reply = ask(settings.probe_listen, path);

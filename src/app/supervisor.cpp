@@ -39,7 +39,10 @@ Supervisor::Supervisor(config::Invocation invocation, config::Settings settings,
       resources_(resources),
       parts_(loop_, [this] { refresh(); }),
       gate_({}, loop_.now()),
-      probes_(loop_, std::move(probe_socket), [this](std::string_view path) { return page(path); }),
+      probes_(loop_, std::move(probe_socket),
+              [this](std::string_view path, bool is_local) {
+                  return page(path, is_local ? Paths::shown : Paths::hidden);
+              }),
       systemd_(loop_, [this] { return workers_->all_turning(); }),
       settings_job_(loop_),
       next_look_(loop_, [this] { refresh(); }),
@@ -73,7 +76,7 @@ bool Supervisor::run() {
     if (gate_.phase() == Phase::gave_up) {
         log::error("giving up: never ready",
                    {{"after", duration_text(next_.settings->give_up_after.value_or(0ms))},
-                    {"reason", join(unmet_lines(state_), "; ")}});
+                    {"reason", join(unmet_lines(state_, Paths::shown), "; ")}});
         return false;
     }
     if (const int64_t open = totals_.connections.value(); open > 0) {
@@ -160,6 +163,8 @@ void Supervisor::apply_or_refuse(Reload& reload) {
 void Supervisor::refuse_reload(const Problem& problem) {
     ++state_.reloads_refused;
     state_.warnings = {{"settings", problem}};
+    // The reason may quote any value in the file.
+    state_.warnings.front().problem.why_without_paths = "the reload was refused";
     log::error("settings refused, so the running ones stand", {{"reason", problem.text()}});
 }
 
@@ -244,14 +249,17 @@ void Supervisor::publish() {
 void Supervisor::announce() {
     std::set<std::string> standing;
     std::string first;
-    const auto is_new = [&](const Reason& reason, const std::string& scope) {
-        return !announced_reasons_.contains(
-            *standing.insert(scope + '\n' + reason.problem.where + '\n' + reason.problem.code).first);
+    const auto is_new = [&](const std::string& scope, const Problem& problem) {
+        // Each route and each webhook has a fault of its own, which only the wording tells apart.
+        const bool is_of_one_part = problem.code.starts_with("route_") || scope.starts_with("gap ");
+        const std::string key =
+            scope + '\n' + problem.where + '\n' + (is_of_one_part ? problem.why : problem.code);
+        return !announced_reasons_.contains(*standing.insert(key).first);
     };
     const auto note = [&](const Reason& reason, const std::string& site) {
         if (reason.problem.code == "pending") return;
         if (first.empty()) first = reason.text();
-        if (!is_new(reason, site) || reason.condition == "stopping") return;
+        if (!is_new(site, reason.problem) || reason.condition == "stopping") return;
         log::warning("not ready",
                      {{"site", site}, {"condition", reason.condition}, {"reason", reason.problem.text()}});
     };
@@ -260,9 +268,9 @@ void Supervisor::announce() {
         const std::string& label = site->settings().label;
         for (const Reason& reason : site->reasons()) note(reason, label);
         for (const Reason& gap : site->gaps()) {
-            if (!is_new(gap, "gap " + label)) continue;
-            log::warning("a change in the cluster cannot be followed yet",
-                         {{"site", label}, {"reason", gap.problem.text()}});
+            if (!is_new("gap " + label, gap.problem)) continue;
+            log::warning("degraded",
+                         {{"site", label}, {"condition", gap.condition}, {"reason", gap.problem.text()}});
         }
 
         const auto earlier = announced_reasons_.lower_bound(label + '\n');
@@ -279,14 +287,20 @@ void Supervisor::announce() {
     systemd_.show(state_.listening && !state_.stopping, status);
 }
 
-ProbeServer::Page Supervisor::page(std::string_view path) const {
+ProbeServer::Page Supervisor::page(std::string_view path, Paths paths) const {
     if (path == "/livez" || path == "/healthz") {
         return workers_->all_turning() ? ProbeServer::Page{200, "ok\n"}
                                        : ProbeServer::Page{503, "a worker is stuck\n"};
     }
-    if (path == "/status") return {200, status_json(state_), "application/json"};
+    if (path == "/livez/backend") {
+        const bool frozen = std::any_of(state_.sites.begin(), state_.sites.end(),
+                                        [](const auto& site) { return site->has_frozen_backend(); });
+        return frozen ? ProbeServer::Page{503, "a backend accepts connections, but answers nothing\n"}
+                      : ProbeServer::Page{200, "ok\n"};
+    }
+    if (path == "/status") return {200, status_json(state_, paths), "application/json"};
     if (path == "/metrics")
-        return {200, metrics_text(state_, totals_), "text/plain; version=0.0.4; charset=utf-8"};
+        return {200, metrics_text(state_, totals_, paths), "text/plain; version=0.0.4; charset=utf-8"};
 
     const Site* only = nullptr;
     if (constexpr std::string_view prefix = "/readyz/"; path.starts_with(prefix)) {
@@ -296,9 +310,9 @@ ProbeServer::Page Supervisor::page(std::string_view path) const {
         if (!index) return {404, "no site has that name\n"};
         only = state_.sites[*index].get();
     } else if (path != "/readyz") {
-        return {404, "try /livez, /readyz, /status or /metrics\n"};
+        return {404, "try /livez, /livez/backend, /readyz, /status or /metrics\n"};
     }
-    const std::vector<std::string> unmet = unmet_lines(state_, only);
+    const std::vector<std::string> unmet = unmet_lines(state_, paths, only);
     return unmet.empty() ? ProbeServer::Page{200, "ready\n"}
                          : ProbeServer::Page{503, join(unmet, "\n") + "\n"};
 }

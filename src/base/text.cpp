@@ -55,6 +55,14 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
     return joined;
 }
 
+bool is_covered(std::string_view host, const std::vector<std::string>& names) {
+    const std::string_view parent = host.substr(std::min(host.find('.'), host.size()));
+    return std::any_of(names.begin(), names.end(), [&](std::string_view name) {
+        return equals_ignoring_case(name, host) ||
+               (name.starts_with("*.") && equals_ignoring_case(name.substr(1), parent));
+    });
+}
+
 std::string percent_encoded(std::string_view text, std::string_view also) {
     std::string encoded;
     for (const char c : text) {

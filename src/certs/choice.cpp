@@ -3,9 +3,71 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
+
+#include "hookgate/base/text.h"
 
 namespace hookgate::certs {
 namespace {
+
+struct Assessment : Verdict {
+    std::pair<size_t, size_t> satisfied;  ///< How many required webhooks, and how many optional ones.
+    std::vector<Problem> rejections;
+};
+
+/// One problem for each cause, which names the webhooks that share it.
+std::vector<Problem> grouped(const std::vector<std::pair<const Webhook*, Problem>>& rejections) {
+    std::vector<Problem> causes;
+    for (const auto& [webhook, cause] : rejections) add_once(causes, cause);
+    for (Problem& problem : causes) {
+        std::vector<std::string> names;
+        for (const auto& [webhook, cause] : rejections) {
+            if (cause == problem) add_once(names, webhook->name);
+        }
+        problem.why = fmt::format("calls to {} will fail: {}", join(names), problem.why);
+    }
+    return causes;
+}
+
+/// Adds each webhook's demands in turn, and keeps those that the pair can meet. So the chain that results
+/// serves all of them.
+Assessment assess(const Pair& pair, Demands demands, const Webhooks& webhooks, Date now) {
+    std::optional<Verdict> accepted;
+    Date until = Date::max();
+    std::pair<size_t, size_t> satisfied;
+    std::vector<std::pair<const Webhook*, Problem>> rejections;
+    std::map<std::pair<std::string, SharedBundle>, std::optional<Problem>> tried;
+    for (const Webhook& webhook : webhooks) {
+        if (!webhook.bundle) continue;
+        const auto [trial, is_new] = tried.try_emplace({webhook.host, webhook.bundle});
+        if (is_new) {
+            Demands more = demands;
+            add_once(more.names, webhook.host);
+            add_once(more.bundles, webhook.bundle);
+            Verdict verdict = judge(pair, more, now);
+            until = std::min(until, verdict.until);
+            if (verdict.identity) {
+                demands = std::move(more);
+                accepted = std::move(verdict);
+            } else {
+                trial->second = verdict.identity.problem();
+            }
+        }
+        if (const std::optional<Problem>& problem = trial->second) {
+            rejections.emplace_back(&webhook, *problem);
+        } else {
+            ++(webhook.optional ? satisfied.second : satisfied.first);
+        }
+    }
+
+    const bool all_optional =
+        std::all_of(webhooks.begin(), webhooks.end(), [](const Webhook& each) { return each.optional; });
+    if (!accepted)
+        accepted = rejections.empty() || all_optional ? judge(pair, demands, now)
+                                                      : Verdict{rejections.front().second};
+    accepted->until = std::min(accepted->until, until);
+    return {std::move(*accepted), satisfied, grouped(rejections)};
+}
 
 /// A write that stops after the leaf leaves a well-formed file. The served chain gives it away. Higher up,
 /// what is gone may be a cross-certificate that was dropped on purpose.
@@ -31,18 +93,20 @@ bool may_be_partial(const Verdict& fresh, const Identity& served) {
 }  // namespace
 
 Choice choose(const Result<SharedPair>& on_disk, const SharedPair& last, const Demands& demands, Date now,
-              bool settled) {
-    const Verdict fresh = on_disk ? judge(**on_disk, demands, now) : Verdict{on_disk.problem()};
+              bool settled, const Webhooks& webhooks) {
+    const Assessment fresh =
+        on_disk ? assess(**on_disk, demands, webhooks, now) : Assessment{{on_disk.problem()}};
     Choice choice{.until = fresh.until};
     if (fresh.identity) {
         choice.pair = *on_disk;
         choice.identity = *fresh.identity;
+        choice.rejections = fresh.rejections;
     } else {
         choice.refused = fresh.identity.problem();
     }
     if (!last) return choice;
 
-    const Verdict old = on_disk && *on_disk == last ? fresh : judge(*last, demands, now);
+    const Assessment old = on_disk && *on_disk == last ? fresh : assess(*last, demands, webhooks, now);
     if (!old.identity) {
         if (!fresh.identity) choice.lapsed = old.identity.problem();
         choice.until = std::min(choice.until, old.until);
@@ -50,12 +114,14 @@ Choice choose(const Result<SharedPair>& on_disk, const SharedPair& last, const D
     }
     if (fresh.identity) {
         const Identity& served = **old.identity;
-        choice.refused = missing_issuer(*choice.pair, fresh, served);
+        choice.refused = fresh.satisfied < old.satisfied ? fresh.rejections.front()
+                                                         : missing_issuer(*choice.pair, fresh, served);
         choice.unsettled = !choice.refused && !settled && may_be_partial(fresh, served);
         if (!choice.refused && !choice.unsettled) return choice;
     }
     choice.pair = last;
     choice.identity = *old.identity;
+    choice.rejections = old.rejections;
     choice.until = std::min(choice.until, old.until);
     return choice;
 }

@@ -28,15 +28,15 @@ Keeper::Keeper(FileWatch& files, std::string site, config::Certificate settings,
     ca_.emplace(files, settings_.ca, BundleKeeper::IfRemoved::keep, [this] { on_ca(); });
 }
 
-void Keeper::demand(Demands demands) {
-    if (demands == demands_) return;
-    demands_ = std::move(demands);
+void Keeper::demand(Webhooks webhooks) {
+    if (webhooks == webhooks_) return;
+    webhooks_ = std::move(webhooks);
     state_.judged = false;
     evaluate();
 }
 
 void Keeper::succeed(const Keeper& predecessor) {
-    demands_ = predecessor.demands_;
+    webhooks_ = predecessor.webhooks_;
     last_served_ = predecessor.last_served_;
     state_ = predecessor.state_;
     state_.judged = false;
@@ -66,9 +66,7 @@ void Keeper::evaluate() {
     patience_.stop();
     if ((!unread_ && !on_disk_) || (ca_ && !ca_->state().judged)) return;
 
-    Demands demands = demands_;
-    demands.names.insert(demands.names.begin(), settings_.names.begin(), settings_.names.end());
-    demands.accepts_common_name = settings_.legacy_callers;
+    Demands demands{.names = settings_.names, .accepts_common_name = settings_.legacy_callers};
     std::optional<Problem> no_ca;
     if (ca_ && ca_->state().bundle) demands.bundles.push_back(ca_->state().bundle);
     if (ca_ && !ca_->state().bundle) no_ca = ca_->state().problem;
@@ -77,11 +75,11 @@ void Keeper::evaluate() {
 
     job_.start(
         [unread = unread_, known = on_disk_, last = last_served_, settings = settings_,
-         demands = std::move(demands), no_ca, now = judged_at_, settled] {
+         demands = std::move(demands), webhooks = webhooks_, no_ca, now = judged_at_, settled] {
             const auto on_disk =
                 unread ? std::make_shared<const OnDisk>(load_pair(settings, unread->files)) : known;
             if (no_ca) return std::pair(on_disk, Choice{.refused = no_ca, .lapsed = no_ca});
-            return std::pair(on_disk, choose(on_disk->pair, last, demands, now, settled));
+            return std::pair(on_disk, choose(on_disk->pair, last, demands, now, settled, webhooks));
         },
         [this](auto outcome) {
             unread_.reset();
@@ -97,6 +95,7 @@ void Keeper::conclude(const Choice& choice) {
 
     const bool was_serving = state_.served != nullptr;
     serve(choice);
+    state_.rejections = choice.rejections;
     if (choice.unsettled) {
         patience_.start(files_changed_ + settling_time - files_.loop().now());
     } else if (!choice.refused || !choice.identity || !was_serving ||

@@ -14,10 +14,27 @@ namespace {
 using Json = nlohmann::json;
 
 /// Everything under any other key, such as a CRD's schemas, is skipped as it is read.
-constexpr std::array<std::string_view, 18> needed_keys = {
-    "type",       "object",   "metadata", "resourceVersion", "code",     "message", "webhooks", "spec",
-    "conversion", "strategy", "webhook",  "clientConfig",    "caBundle", "url",     "service",  "name",
-    "namespace",  "path"};
+constexpr auto needed_keys = std::to_array<std::string_view>({"type",
+                                                              "object",
+                                                              "metadata",
+                                                              "resourceVersion",
+                                                              "code",
+                                                              "message",
+                                                              "webhooks",
+                                                              "spec",
+                                                              "conversion",
+                                                              "strategy",
+                                                              "webhook",
+                                                              "clientConfig",
+                                                              "caBundle",
+                                                              "url",
+                                                              "service",
+                                                              "name",
+                                                              "namespace",
+                                                              "path",
+                                                              "failurePolicy",
+                                                              "admissionReviewVersions",
+                                                              "conversionReviewVersions"});
 
 Json parse_needed(std::string_view text) {
     const auto keep = [](int /*depth*/, Json::parse_event_t event, const Json& parsed) {
@@ -69,6 +86,7 @@ std::string percent_decoded(std::string_view encoded) {
 
 void find_bundle(Endpoint& endpoint, const std::string& encoded, const std::string& source,
                  const Endpoints& known) {
+    endpoint.has_ca_bundle = !encoded.empty();
     endpoint.bundle_digest = std::hash<std::string>()(encoded);
     for (const Endpoint& other : known) {
         if (other.bundle && other.bundle_digest == endpoint.bundle_digest) endpoint.bundle = other.bundle;
@@ -90,16 +108,29 @@ void find_bundle(Endpoint& endpoint, const std::string& encoded, const std::stri
     }
 }
 
-Endpoints endpoints_of(const Json& object, const std::string& source, Endpoints known) {
-    std::vector<const Json*> configs;
-    for (const Json& webhook : at(object, "webhooks")) configs.push_back(&at(webhook, "clientConfig"));
-    if (text(at(object, "spec", "conversion", "strategy")) == "Webhook") {
-        configs.push_back(&at(object, "spec", "conversion", "webhook", "clientConfig"));
+/// The API server sends the first version that it knows.
+std::string review_version(const Json& listed) {
+    for (const Json& version : listed) {
+        if (text(version) == "v1" || text(version) == "v1beta1") return text(version);
     }
+    return "v1";
+}
+
+Endpoints endpoints_of(const Json& object, const std::string& source, Endpoints known) {
+    std::vector<const Json*> webhooks;
+    for (const Json& webhook : at(object, "webhooks")) webhooks.push_back(&webhook);
+    const Json& conversion = at(object, "spec", "conversion", "webhook");
+    if (text(at(object, "spec", "conversion", "strategy")) == "Webhook") webhooks.push_back(&conversion);
 
     Endpoints endpoints;
-    for (const Json* config : configs) {
-        Endpoint endpoint;
+    for (const Json* webhook : webhooks) {
+        const Json* const config = &at(*webhook, "clientConfig");
+        Endpoint endpoint{
+            .name = text(at(*webhook, "name")),
+            .review = webhook == &conversion
+                          ? "apiextensions.k8s.io/" + review_version(at(*webhook, "conversionReviewVersions"))
+                          : "admission.k8s.io/" + review_version(at(*webhook, "admissionReviewVersions")),
+            .optional = text(at(*webhook, "failurePolicy")) == "Ignore"};
         if (const Json& service = at(*config, "service"); service.is_object()) {
             endpoint.host = text(at(service, "name")) + "." + text(at(service, "namespace")) + ".svc";
             endpoint.path = path_as_called(text(at(service, "path")));

@@ -7,12 +7,6 @@
 namespace hookgate::cluster {
 namespace {
 
-bool is_named(const std::string& host, const std::vector<std::string>& names) {
-    const std::string wildcard = "*" + host.substr(std::min(host.find('.'), host.size()));
-    return std::any_of(names.begin(), names.end(),
-                       [&](const std::string& name) { return name == host || name == wildcard; });
-}
-
 std::vector<std::string> hosts_of(const Endpoints& endpoints) {
     std::vector<std::string> hosts;
     for (const Endpoint& endpoint : endpoints) add_once(hosts, endpoint.host);
@@ -21,14 +15,14 @@ std::vector<std::string> hosts_of(const Endpoints& endpoints) {
 
 Result<std::vector<std::string>> our_names(const std::vector<std::string>& hosts, const Clues& clues,
                                            const std::string& source) {
-    const auto is_listed = [&](const std::string& host) { return is_named(host, clues.names); };
+    const auto is_listed = [&](const std::string& host) { return is_covered(host, clues.names); };
     if (std::any_of(hosts.begin(), hosts.end(), is_listed)) return clues.names;
 
     const std::vector<std::string>& served = clues.hosts_served;
     if (clues.names.empty()) {
         const auto known = std::find_first_of(served.begin(), served.end(), hosts.begin(), hosts.end());
         if (known != served.end()) return std::vector{*known};
-        if (hosts.size() == 1 && (served.empty() || is_named(hosts.front(), clues.covered))) return hosts;
+        if (hosts.size() == 1 && (served.empty() || is_covered(hosts.front(), clues.covered))) return hosts;
     }
     const std::vector<std::string>& sought = clues.names.empty() ? served : clues.names;
     return Problem{"which_webhook", source,
@@ -46,7 +40,7 @@ Result<Endpoints> select_ours(const Endpoints& all, const Clues& clues, const st
     const Result<std::vector<std::string>> names = our_names(hosts_of(all), clues, source);
     if (!names) return names.problem();
     Endpoints ours = all;
-    std::erase_if(ours, [&](const Endpoint& endpoint) { return !is_named(endpoint.host, *names); });
+    std::erase_if(ours, [&](const Endpoint& endpoint) { return !is_covered(endpoint.host, *names); });
     return ours;
 }
 

@@ -6,6 +6,7 @@
 
 #include "hookgate/base/log.h"
 #include "hookgate/base/text.h"
+#include "hookgate/http/writer.h"
 
 namespace hookgate::cluster {
 namespace {
@@ -57,9 +58,9 @@ Problem not_found(const config::WebhookConfig& object) {
     return {"not_found", object.text(), "the object does not exist", "create it, or correct webhook-config"};
 }
 
-Problem explain(const proxy::Fetch::Reply& reply, const config::WebhookConfig& object, const config::Url& api,
-                const std::string& credentials, std::string_view verb) {
-    if (reply.failure && reply.failure->kind == proxy::Failure::Kind::untrusted) {
+Problem explain(const upstream::Fetch::Reply& reply, const config::WebhookConfig& object,
+                const config::Url& api, const std::string& credentials, std::string_view verb) {
+    if (reply.failure && reply.failure->kind == upstream::Failure::Kind::untrusted) {
         return {"api_untrusted", api.text(),
                 "the API server's certificate is not trusted: " + reply.failure->why,
                 "put its CA in " + credentials + "/ca.crt, or correct kube-api"};
@@ -143,12 +144,13 @@ void Watch::connect() {
     needs_get_ ? get() : watch();
 }
 
-void Watch::send(proxy::Fetch::Request request, std::function<void(proxy::Fetch::Reply)> on_done) {
+void Watch::send(upstream::Fetch::Request request, std::function<void(upstream::Fetch::Reply)> on_done) {
     request.method = "GET";
     request.host = api_.authority();
-    request.bearer_token = credentials_.token;
-    fetch_ = net::make_owned<proxy::Fetch>(loop_, proxy::Destination{resolver_.addresses(), credentials_.tls},
-                                           std::move(request), std::move(on_done));
+    http::write_field(request.fields, "Authorization", "Bearer " + credentials_.token);
+    fetch_ = net::make_owned<upstream::Fetch>(loop_,
+                                              upstream::Destination{resolver_.addresses(), credentials_.tls},
+                                              std::move(request), std::move(on_done));
 }
 
 void Watch::end_request() {
@@ -163,10 +165,10 @@ void Watch::get() {
     send({.target = collection_of(object_) + "/" + object_.name,
           .timeout = time_to_answer,
           .body_kept = largest_object},
-         [this](proxy::Fetch::Reply reply) { on_got(std::move(reply)); });
+         [this](upstream::Fetch::Reply reply) { on_got(std::move(reply)); });
 }
 
-void Watch::on_got(proxy::Fetch::Reply reply) {
+void Watch::on_got(upstream::Fetch::Reply reply) {
     fetch_.reset();
     if (reply.failure || (reply.status != 200 && reply.status != 404)) return retry_after_failure(reply);
 
@@ -204,7 +206,7 @@ void Watch::watch() {
           .timeout = length + time_to_answer,
           .body_kept = largest_status,
           .on_body = [this](std::string_view bytes) { on_lines(bytes); }},
-         [this](proxy::Fetch::Reply reply) {
+         [this](upstream::Fetch::Reply reply) {
              watch_end_ = std::move(reply);
              if (!job_.running()) on_watch_end();
          });
@@ -252,7 +254,7 @@ void Watch::on_error_event(const News& news) {
 }
 
 void Watch::on_watch_end() {
-    const proxy::Fetch::Reply reply = watch_end_.value_or(proxy::Fetch::Reply());
+    const upstream::Fetch::Reply reply = watch_end_.value_or(upstream::Fetch::Reply());
     end_request();
     const bool lasted = loop_.now() - watch_began_ >= shortest_sound_watch;
     if (reply.status == 200 && lasted) failures_ = 0;
@@ -281,7 +283,7 @@ void Watch::learn(News news) {
     if (!std::exchange(state_.has_watched, true)) on_change_();
 }
 
-void Watch::retry_after_failure(const proxy::Fetch::Reply& reply) {
+void Watch::retry_after_failure(const upstream::Fetch::Reply& reply) {
     const uint64_t seconds = std::min<uint64_t>(number_in(reply.retry_after), longest_retry_after / 1s);
     retry(explain(reply, object_, api_, credentials_folder_, needs_get_ ? "read" : "watch"), seconds * 1s);
 }

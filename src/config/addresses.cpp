@@ -194,6 +194,12 @@ Result<std::string> parse_route(std::string_view text) {
     if (has(closed, "/./") || has(closed, "/../")) {
         return wrong(in_quotes(text) + R"( has a "." or ".." segment)", "write the path that it leads to");
     }
+    for (std::string_view rest = text; !rest.empty();) {
+        if (const std::string_view segment = take_until(rest, '/'); has(segment, "*") && segment != "*") {
+            return wrong(in_quotes(text) + R"( has a "*" that is only part of a segment)",
+                         R"(let it stand for a whole segment, as in "/hooks/*")");
+        }
+    }
     return parse_target(text);
 }
 

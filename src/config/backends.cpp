@@ -33,7 +33,8 @@ Problem no_backend(const Section& section) {
 }
 
 std::optional<Problem> add_path(Backends& backends, const Section& section, const Backend& parent) {
-    const Backend inherited{.route_method = parent.route_method,
+    const Backend inherited{.admission = parent.admission,
+                            .route_method = parent.route_method,
                             .route_missing_statuses = parent.route_missing_statuses,
                             .hold = parent.hold};
     const Result<Draft> draft = section.apply_to({.backend = inherited});
@@ -135,10 +136,27 @@ std::optional<Problem> check_backend(const Section& section, const Backend& back
 Problem nothing_to_check(const Section& section) {
     return section.blame(
         "backend", "nothing tells when this backend is ready",
-        fmt::format("add {} with a path that it serves, {} with a GET that gives 2xx, {} to learn "
-                    "its routes from the cluster, or {} to accept any HTTP answer",
-                    section.spell("route"), section.spell("health-path"), section.spell("webhook-config"),
+        fmt::format("add {} with a GET that gives 2xx, {} with a path that it serves, {} to learn its routes "
+                    "from the cluster, or {} to only connect",
+                    section.spell("health-path"), section.spell("route"), section.spell("webhook-config"),
                     section.spell("no-route-check")));
+}
+
+/// Many receivers run their hook for any request, so none is sent unless the user has chosen it.
+Problem no_harmless_check(const Section& section) {
+    return section.blame(
+        "route", "nothing says how this backend may be checked, and a request to a route could run its hook",
+        fmt::format("add {} with a GET that gives 2xx; {} if the routes are Kubernetes webhooks; {} with a "
+                    "method that is harmless there, such as OPTIONS for Flask; or {} to only connect",
+                    section.spell("health-path"), section.spell("admission"), section.spell("route-method"),
+                    section.spell("no-route-check")));
+}
+
+std::optional<Problem> check_readiness_test(const Section& section, const Backend& backend, bool needs_one) {
+    if (!backend.health_path.empty() || backend.no_route_check) return std::nullopt;
+    if (backend.routes.empty()) return needs_one ? std::optional(nothing_to_check(section)) : std::nullopt;
+    if (backend.admission || !backend.route_method.empty()) return std::nullopt;
+    return no_harmless_check(section);
 }
 
 }  // namespace
@@ -165,10 +183,9 @@ Result<std::vector<Backend>> build_backends(const Section& section, const Draft&
     for (auto& [prefix, declared] : backends) {
         Backend& backend = declared.backend;
         if (auto problem = check_backend(*declared.section, backend, process)) return *problem;
-        if (needs_a_check && backend.routes.empty() && backend.health_path.empty() &&
-            !backend.no_route_check) {
-            return nothing_to_check(*declared.section);
-        }
+        // A path's own routes may belong to any receiver, whatever the cluster calls beside them.
+        if (prefix.empty() && !draft.site.webhook_configs.empty()) backend.admission = true;
+        if (auto problem = check_readiness_test(*declared.section, backend, needs_a_check)) return *problem;
         if (backend.name.empty() && backend.url.scheme != Url::Scheme::unix_socket) {
             backend.name = *parse_host(backend.url.host);
         }

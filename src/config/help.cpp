@@ -28,12 +28,13 @@ General:
 {}{}{}{}
 Each option is also a key in the file. "..." marks a flag that may be repeated; its key is an array.
 Durations are written 250ms, 3s, 2m or 1h; sizes 64KiB or 8MiB; --switch=false turns a switch off.
-A backend needs one of --route, --health-path, --webhook-config and --no-route-check.
+A backend needs one of --health-path, --webhook-config and --no-route-check, or else --route with
+--admission or --route-method. hookgate sends it no request that these do not allow.
 
 Examples:
   # In front of one webhook
   hookgate --cert-dir /etc/tls --name hook.default.svc \
-      --backend http://127.0.0.1:8080 --route /validate
+      --backend http://127.0.0.1:8080 --admission --route /validate
 
   # As a sidecar that learns names, routes and CA from the cluster
   hookgate --cert-dir /etc/tls --backend http://127.0.0.1:8080 --webhook-config validating/my-hook

@@ -115,13 +115,15 @@ constexpr std::array table = {
     sets<&Backend::url, BackendUrl>
         (backend, "backend", "http://HOST:PORT, https://HOST:PORT or unix:/PATH"),
     sets<&Backend::routes, Route>
-        (backend, "route", "Path that must exist on the backend"),
+        (backend, "route", "Path that the backend serves; * stands for a segment"),
+    sets<&Backend::admission, Switch>
+        (backend, "admission", "The routes are Kubernetes webhooks: check them with a dry-run review"),
+    sets<&Backend::route_method, Method>
+        (backend, "route-method", "Check the routes with this method, which must be harmless there"),
     sets<&Backend::health_path, Target>
         (backend, "health-path", "Path to which a GET must give 2xx"),
     sets<&Backend::no_route_check, Switch>
-        (backend, "no-route-check", "Count any HTTP answer as ready"),
-    sets<&Backend::route_method, Method>
-        (backend, "route-method", "Method with which routes are asked for"),
+        (backend, "no-route-check", "Count a backend that accepts connections as ready"),
     sets<&Backend::route_missing_statuses, Status>
         (backend, "route-missing-status", "Answer that means a route is not there"),
     sets<&Backend::hold, Delay>

@@ -55,6 +55,13 @@ bool has_routes(const Draft& draft) {
                        [](const Backend& each) { return !each.routes.empty(); });
 }
 
+bool serves_api_server(const Draft& draft) {
+    const Site& site = draft.site;
+    return draft.backend.admission || !site.webhook_configs.empty() ||
+           std::any_of(site.backends.begin(), site.backends.end(),
+                       [](const Backend& each) { return each.admission; });
+}
+
 Result<Site> build_site(const Section& section, const Settings& process, Command command) {
     Result<Draft> draft = section.apply_to({});
     if (!draft) return draft.problem();
@@ -75,6 +82,12 @@ Result<Site> build_site(const Section& section, const Settings& process, Command
     if (site.only_routes && !has_routes(*draft)) {
         return section.blame("only-routes", "there are no routes, so every call would get 404",
                              fmt::format("add {} for each path to serve", section.spell("route")));
+    }
+    if (site.certificate.legacy_callers && serves_api_server(*draft)) {
+        return section.blame(
+            "legacy-callers",
+            "the site has admission routes, and the API server refuses what this option allows",
+            "remove it, or give the old senders a site of their own");
     }
     remove_repeats(site.certificate.names);
     site.label = site.certificate.names.empty() ? "default" : site.certificate.names.front();

@@ -5,18 +5,25 @@
 namespace hookgate::gate {
 
 void Backend::record(Check check, Instant now) {
-    misses_ = check == Check::missed ? std::min(misses_ + 1, misses_to_lose) : 0;
-    if (check == Check::passed) {
-        up_ = true;
-    } else if (up_ && (check == Check::failed || misses_ == misses_to_lose)) {
-        up_ = false;
-        hold_until_ = now + hold_;
-    }
+    if (check == Check::failed && up_) lost_at_ = now;
+    if (check != Check::pending) up_ = check == Check::passed;
+    awaits_answer_ = check == Check::pending && availability(now) == Availability::holding;
+}
+
+bool Backend::inherit_loss(const Backend& predecessor) {
+    if (up_ || predecessor.up_ || predecessor.lost_at_ <= lost_at_) return false;
+    lost_at_ = predecessor.lost_at_;
+    return true;
 }
 
 Availability Backend::availability(Instant now) const {
     if (up_) return Availability::up;
-    return now < hold_until_ ? Availability::holding : Availability::down;
+    return now < hold_until() || awaits_answer_ ? Availability::holding : Availability::down;
+}
+
+void Silence::on_timeout(Instant began, Instant last_answer, Instant now) {
+    since_ = std::max(since_.value_or(began), last_answer);
+    lasting_ = now - *since_ >= lasts;
 }
 
 SiteState site_state(bool credentials, std::span<const Availability> backends) {

@@ -4,6 +4,7 @@ sources += files(
   'dialer.cpp',
   'events.cpp',
   'listener.cpp',
+  'listener_lookup.cpp',
   'loop.cpp',
   'low_water.cpp',
   'outbox.cpp',

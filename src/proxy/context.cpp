@@ -1,6 +1,7 @@
 #include "hookgate/proxy/context.h"
 
 #include <unordered_map>
+#include <unordered_set>
 
 #include "hookgate/proxy/pool.h"
 
@@ -22,44 +23,43 @@ void Context::apply(std::shared_ptr<const Snapshot> snapshot) {
     caller_waits.set_length(settings().timeouts.body);
     collecting_waits.set_length(settings().timeouts.body);
 
-    // A site is known by its counters, which outlast changes to it. Sites with equal backends share a pool.
-    struct Known {
-        std::shared_ptr<Pool> pool;
-        std::shared_ptr<const BackendView> view;
-        bool dropped = false;  ///< By some site.
-    };
+    // A site is known by its counters, and the rest by their feedback. Both outlast changes to the views.
     std::unordered_map<const SiteStats*, std::shared_ptr<Site>> known_sites;
-    std::unordered_map<const BackendLink*, Known> known_pools;
+    std::unordered_map<const upstream::Feedback*, std::shared_ptr<Backend>> known_backends;
+    std::unordered_map<const upstream::Feedback*, std::shared_ptr<Pool>> known_pools;
     for (const std::shared_ptr<Site>& site : std::exchange(sites_, {})) known_sites[&site->stats()] = site;
+    for (const std::shared_ptr<Backend>& backend : std::exchange(backends_, {})) {
+        backend->retired = true;
+        known_backends[backend->view->feedback.get()] = backend;
+    }
     for (const std::shared_ptr<Pool>& pool : std::exchange(pools_, {}))
-        known_pools[pool->view().link.get()].pool = pool;
+        known_pools[pool->view().feedback.get()] = pool;
 
-    for (const std::shared_ptr<const SiteView>& view : snapshot_->sites) {
-        std::shared_ptr<Site>& site = known_sites[view->stats.get()];
+    std::unordered_set<const Pool*> pools_in_use;
+    some_backend_is_up_ = false;
+    for (const std::shared_ptr<const SiteView>& site_view : snapshot_->sites) {
+        std::shared_ptr<Site>& site = known_sites[site_view->stats.get()];
         if (!site) site = std::make_shared<Site>();
-        site->view = view;
-        const std::vector<std::shared_ptr<Pool>> earlier = std::exchange(site->pools, {});
-        for (const std::shared_ptr<const BackendView>& backend : view->backends) {
-            Known& known = known_pools[backend->link.get()];
-            if (!known.pool) known.pool = std::make_shared<Pool>(*this, backend);
-            if (!std::exchange(known.view, backend)) pools_.push_back(known.pool);
-            site->pools.push_back(known.pool);
-        }
-        if (site->pools != earlier) {
-            for (const std::shared_ptr<Pool>& pool : earlier)
-                known_pools[pool->view().link.get()].dropped = true;
+        site->view = site_view;
+        site->backends.clear();
+        for (const std::shared_ptr<const upstream::BackendView>& view : site_view->backends) {
+            std::shared_ptr<Pool>& pool = known_pools[view->endpoint->feedback.get()];
+            if (!pool) pool = std::make_shared<Pool>(*this, view->endpoint);
+            pool->update(view->endpoint);
+            if (pools_in_use.insert(pool.get()).second) pools_.push_back(pool);
+
+            std::shared_ptr<Backend>& backend = known_backends[view->feedback.get()];
+            if (!backend) backend = std::make_shared<Backend>();
+            *backend = {view, pool};
+            site->backends.push_back(backend);
+            backends_.push_back(backend);
+            some_backend_is_up_ = some_backend_is_up_ || view->availability == gate::Availability::up;
         }
         sites_.push_back(site);
     }
 
-    // Last, since pools call back into calls, which must find the sites in order.
-    for (auto& [link, known] : known_pools) {
-        if (known.view) known.pool->update(known.view);
-    }
-    for (auto& [link, known] : known_pools) {
-        if (known.dropped) known.pool->hand_over();
-        if (!known.view) known.pool->retire();
-    }
+    // Last, since calls must find the sites in order.
+    for (const auto& [feedback, pool] : known_pools) pool->notify_calls();
 }
 
 std::shared_ptr<Site> Context::site_for(std::string_view server_name) const {
@@ -68,13 +68,16 @@ std::shared_ptr<Site> Context::site_for(std::string_view server_name) const {
     return index ? sites_[*index] : nullptr;
 }
 
-bool Context::shorten_longest_queue(Limit limit, const Pool* needy) {
-    if (!has_several_backends()) return false;
-    size_t most = needy != nullptr ? needy->waiting() : 0;
+bool Context::shorten_longest_queue(Limit limit, size_t own_queue) {
+    size_t most = own_queue;
     Pool* longest = nullptr;
     Pool::Call* loser = nullptr;
     for (const std::shared_ptr<Pool>& pool : pools_) {
-        if (pool->waiting() <= most || !pool->congested()) continue;
+        // It is worth a call only if the room can go to one that need not wait in the same way.
+        const bool has_held = pool->waiting() > pool->queued();
+        const bool crowds_others =
+            has_several_backends() ? has_held || pool->congested() : has_held && some_backend_is_up_;
+        if (pool->waiting() <= most || !crowds_others) continue;
         if (Pool::Call* const call = pool->newest_waiting(limit)) {
             most = pool->waiting();
             longest = pool.get();

@@ -7,10 +7,14 @@ namespace hookgate::proxy {
 namespace {
 
 using Afterwards = Caller::Afterwards;
+using upstream::Readiness;
 
 constexpr unsigned most_resends = 3;
 constexpr Duration suspicious_wait{500};
 constexpr Duration prompt_reply{1000};
+/// Even a call that is not to be held waits for the check that it has asked for.
+constexpr Duration time_for_check{100};
+constexpr Duration time_for_check_while_stopping{1000};
 constexpr size_t most_withheld = 16 * KiB;
 
 constexpr Refusal too_large{413, "the body is too large"};
@@ -24,7 +28,7 @@ constexpr Refusal backend_too_slow{504, "the backend did not answer in time, and
 Exchange::Exchange(Context& context, const Site& site, const Origin& origin, Caller& caller)
     : Closable(context.loop),
       context_(context),
-      site_(site),
+      site_(&site),
       origin_(origin),
       caller_(&caller),
       upload_(context.totals.buffer_memory),
@@ -32,14 +36,14 @@ Exchange::Exchange(Context& context, const Site& site, const Origin& origin, Cal
 
 void Exchange::close() {
     // Callers give up on a frozen backend long before its timeout comes.
-    const bool was_waiting_on_backend = client_ && !reply_begun_ && waits_in(context_.backend_waits);
-    if (was_waiting_on_backend && loop().now() - waiting_since() >= suspicious_wait) pool_->ask_for_check();
+    const bool was_waiting_on_backend = connection_ && !reply_begun_ && waits_in(context_.backend_waits);
+    if (was_waiting_on_backend && loop().now() - waiting_since() >= suspicious_wait) request_check();
 
     caller_ = nullptr;
     cancel_deadline();
     Deferred::unlink();
-    if (pool_) pool_->leave(*this);
-    release_client();
+    if (backend_) pool().leave(*this);
+    release_connection();
     record_.close(context_.settings().access_log, origin_, upload_.received());
     upload_.discard();
 }
@@ -51,14 +55,21 @@ void Exchange::begin(const http::Head& request) {
     if (settings.access_log) record_.describe(request, client_address(request, origin_, settings));
     is_head_ = request.method == "HEAD";
 
-    const std::variant<Route, Refusal> admission = admit(request, origin_, site_, context_);
-    if (const auto* route = std::get_if<Route>(&admission)) {
-        pool_ = site_.pools[route->backend];
-        route_ = route->route;
-        write_forwarded_head(upload_.head(), request, origin_, settings, pool_->settings().url);
+    if ((site_of_host_ = site_for_host(request, origin_, *site_, context_)))
+        record_.set_site(*(site_ = site_of_host_.get()));
+
+    const std::variant<Target, Refusal> admission = admit(request, origin_, *site_, context_);
+    if (const auto* target = std::get_if<Target>(&admission)) {
+        backend_ = site_->backends[target->backend];
+        route_ = target->route;
+        // A client certificate was verified for the connection's site alone.
+        const std::string_view identity = site_of_host_ ? std::string_view() : origin_.identity;
+        write_forwarded_head(upload_.head(), request, origin_, identity, settings, backend_->settings().url);
     }
     upload_.begin(request);
-    if (!pool_) return refuse(std::get<Refusal>(admission));
+    if (!backend_) return refuse(std::get<Refusal>(admission));
+    if (const std::optional<Duration> longest = longest_hold(request.target))
+        latest_hold_ = loop().now() + *longest;
     if (request.length > settings.limits.body_size) {
         context_.totals.hit(Limit::body_size);
         return refuse(too_large);
@@ -68,7 +79,8 @@ void Exchange::begin(const http::Head& request) {
     expects_continue_ = request.has(http::Role::expect) && !request.http_1_0;
     // Callers often send a head by itself, and passing it on so would cost a second write. One that needs
     // memory or must queue goes on at once, where the limits apply.
-    head_waits_ = request.length > 0 && !expects_continue_ && !upload_.costs_memory() && !pool_->congested();
+    head_waits_ = request.length > 0 && !expects_continue_ && !upload_.costs_memory() &&
+                  pool().waiting() == pool().queued() && !pool().congested();
     if (head_waits_) return loop().defer(*this);
     if (!upload_.collecting()) return dispatch();
     watch(true);
@@ -127,10 +139,11 @@ void Exchange::invite_body() {
 
 void Exchange::pay_for_memory() {
     // A call that has or is about to have a connection frees its memory by going on.
-    while (!upload_.charge() && (upload_.collecting() || (queued_ && pool_->congested()))) {
+    while (!upload_.charge() && (upload_.collecting() || held() || (queued_ && pool().congested()))) {
         watch(true);
         context_.totals.hit(Limit::buffer_memory);
-        if (!context_.free_memory() && !context_.shorten_longest_queue(Limit::buffer_memory, pool_.get()))
+        const size_t own_queue = held() ? pool().waiting() : pool().queued();
+        if (!context_.free_memory() && !context_.shorten_longest_queue(Limit::buffer_memory, own_queue))
             return refuse(too_much_buffered);
     }
 }
@@ -141,38 +154,67 @@ void Exchange::dispatch() {
     if (std::exchange(head_waits_, false)) Deferred::unlink();
     move_to_successor();
     queued_ = true;
+    record_.set_held(readiness() != Readiness::ready);
     watch(true);
-    pool_->enqueue(*this, upload_.ended());
+    if (held()) {
+        if (!first_held_) first_held_ = loop().now();
+        pool().hold(*this);
+        if (caller_ != nullptr) keep_holding();
+    } else {
+        pool().enqueue(*this, upload_.ended());
+    }
     if (caller_ != nullptr) pay_for_memory();
 }
 
 /// Until it is sent, a call belongs to whichever backend its site has for the prefix.
 bool Exchange::move_to_successor() {
-    const config::Backend& old = pool_->settings();
-    const auto successor = std::find_if(site_.pools.begin(), site_.pools.end(), [&](const auto& pool) {
-        return pool->settings().prefix == old.prefix;
-    });
-    if (successor == site_.pools.end() || *successor == pool_) return false;
-    if (route_) route_ = (*successor)->settings().find_route(old.routes[*route_]);
-    pool_->leave(*this);
-    pool_ = *successor;
+    if (!backend_->retired) return false;
+    const auto successor = std::find_if(
+        site_->backends.begin(), site_->backends.end(),
+        [&](const auto& each) { return each->settings().prefix == backend_->settings().prefix; });
+    if (successor == site_->backends.end() || *successor == backend_) return false;
+    pool().leave(*this);
+    backend_ = *successor;
     return true;
 }
 
-void Exchange::on_dropped() {
-    if (move_to_successor()) dispatch();
+Readiness Exchange::readiness() const {
+    const upstream::RouteView* const own = route();
+    const Readiness known = own != nullptr ? own->readiness : backend_->view->readiness;
+    return known == Readiness::ready && pool().needs_recheck() ? Readiness::checking : known;
 }
 
-void Exchange::on_connection(net::Owned<Client> client) {
-    queued_ = false;
-    record_.set_held(false);
-    times_failed_when_sent_ = pool_->view().times_failed;
-    times_missing_when_sent_ = times_route_missing();
+void Exchange::reconsider() {
+    if (move_to_successor() || held() != (readiness() != Readiness::ready)) return dispatch();
+    if (held()) keep_holding();
+}
 
-    client_ = std::move(client);
-    client_->set_user(*this);
-    client_->begin_call(is_head_);
-    upload_.attach(*client_);
+/// Refuses a held call whose time is up.
+void Exchange::keep_holding() {
+    const Readiness state = readiness();
+    const bool stopping = context_.snapshot().phase != gate::Gate::Phase::running;
+    Duration longest{};
+    if (state == Readiness::checking) {
+        longest = stopping ? time_for_check_while_stopping
+                           : std::max(backend_->settings().hold, context_.settings().timeouts.backend);
+    } else if (!stopping) {
+        longest = std::max(state == Readiness::lost ? backend_->settings().hold : Duration{}, time_for_check);
+    }
+    const Instant now = loop().now();
+    if (backend_->retired || now >= latest_hold_ || now - first_held_.value_or(now) >= longest)
+        return refuse(route() != nullptr ? route_not_ready(route()->route) : not_ready);
+    if (state != Readiness::checking) request_check();
+}
+
+void Exchange::on_connection(net::Owned<upstream::Connection> connection) {
+    queued_ = false;
+    generation_when_sent_ = connection->generation;
+    times_missing_when_sent_ = route() != nullptr ? route()->times_missing : 0;
+
+    connection_ = std::move(connection);
+    connection_->set_user(*this);
+    connection_->begin_call(is_head_);
+    upload_.attach(*connection_);
     invite_body();
     on_request_room();
 }
@@ -181,32 +223,30 @@ void Exchange::on_turned_away(std::string_view why) {
     refuse({503, why});
 }
 
-void Exchange::on_hold(bool holding) {
-    record_.set_held(holding);
-    watch(true);
-}
-
 /// Only for a call that no handler can have seen.
 void Exchange::send_again() {
-    release_client();
+    release_connection();
     withheld_.reset();
     if (!upload_.rewind() || ++times_resent_ > most_resends) return refuse(not_ready);
-    site_.stats().resent_calls.add();
+    site_->stats().resent_calls.add();
     dispatch();
 }
 
-void Exchange::release_client() {
-    if (!client_) return;
+void Exchange::release_connection() {
+    if (!connection_) return;
     // A reset, so that the backend cannot take part of a request for the whole.
-    if (!upload_.fully_sent() || !client_->has_sent()) client_->stream().abort();
+    if (!upload_.fully_sent() || !connection_->has_sent()) connection_->stream().abort();
     upload_.detach();
-    const bool reusable = std::exchange(keeps_connection_, false) && client_->reusable();
-    pool_->release(std::move(client_), reusable);
+    const bool reusable = std::exchange(keeps_connection_, false) && connection_->reusable();
+    pool().release(std::move(connection_), reusable);
 }
 
 // The reply
 
 void Exchange::on_reply_head(const http::Head& head) {
+    pool().end_accept_wait(*this);
+    backend_->view->feedback->note_answer(loop().now());
+    pool().view().feedback->note_answer(loop().now());
     if (head.status < 200) {
         if (head.status != 100) caller_->on_interim(head);
         return;
@@ -215,17 +255,24 @@ void Exchange::on_reply_head(const http::Head& head) {
     body_may_be_unread_ =
         !upload_.fully_sent() || (upload_.received() > 0 && (body_is_unusual_ || head.status >= 300));
 
-    if (head.status == 404 && guards_route() && !pool_->retired()) {
-        withheld_ = std::make_unique<Withheld>();
-        withheld_->head = head;
-        // A router answers promptly, so a check that overtook its 404 counts too.
-        const bool is_prompt = loop().now() - waiting_since() < prompt_reply;
-        withheld_->times_missing = is_prompt ? times_missing_when_sent_ : times_route_missing();
-        withheld_->ticket = pool_->ask_for_check();
-        return watch(true);
+    const upstream::RouteView* const own = head.status >= 300 ? route() : nullptr;
+    if (own != nullptr && own->verifies_404 && !backend_->retired) {
+        if (head.status == 404) return withhold(head, *own);
+        if (backend_->settings().means_route_missing(head.status)) request_check();
     }
-    if (guards_route() && pool_->settings().means_route_missing(head.status)) pool_->ask_for_check();
     pass_reply_head(head);
+}
+
+void Exchange::withhold(const http::Head& head, const upstream::RouteView& route) {
+    // A router answers promptly, so a check that overtook its 404 counts too.
+    const bool is_prompt = loop().now() - waiting_since() < prompt_reply;
+    withheld_ = std::make_unique<Withheld>(
+        Withheld{.head = head,
+                 .sequence = request_check(),
+                 .times_missing = is_prompt ? times_missing_when_sent_ : route.times_missing,
+                 .times_undecided = route.times_undecided});
+    pool().await_accept(*this);
+    watch(true);
 }
 
 void Exchange::pass_reply_head(const http::Head& head) {
@@ -253,7 +300,7 @@ void Exchange::on_reply_end() {
     keeps_connection_ = !body_may_be_unread_;
     if (withheld_) {
         withheld_->ended = true;
-        return release_client();
+        return release_connection();
     }
     reply_ended_ = true;
     caller_->on_reply_end();
@@ -269,20 +316,22 @@ size_t Exchange::reply_room() {
 
 void Exchange::resume_reply() {
     if (std::exchange(reply_blocked_, false)) watch(true);
-    if (client_) client_->stream().resume();
-}
-
-uint64_t Exchange::times_route_missing() const {
-    return route_ && guards_route() ? pool_->view().times_route_missing[*route_] : 0;
+    if (connection_) connection_->stream().resume();
 }
 
 void Exchange::on_checked() {
-    if (!withheld_ || !pool_->has_checked(withheld_->ticket)) return;
-    // After a restart the check has met another process, and says nothing of the one that answered.
-    const bool check_tells = pool_->view().times_failed == times_failed_when_sent_ && !pool_->retired();
-    if (check_tells && times_route_missing() != withheld_->times_missing) return send_again();
-    if (!check_tells || times_route_missing() != times_missing_when_sent_) return refuse(backend_failed);
+    if (!withheld_) return;
+    // After a restart a check would meet another process, and say nothing of the one that answered.
+    const upstream::RouteView* const own = route();
+    if (own == nullptr || !own->verifies_404 || backend_->retired ||
+        pool().view().generation != generation_when_sent_)
+        return refuse(backend_failed);
+    if (own->checked < withheld_->sequence) return;
+    if (own->times_missing != withheld_->times_missing) return send_again();
+    if (own->times_missing != times_missing_when_sent_ || own->times_undecided != withheld_->times_undecided)
+        return refuse(backend_failed);
 
+    pool().end_accept_wait(*this);
     // The route is there, so the 404 is the application's.
     const std::unique_ptr<Withheld> reply = std::move(withheld_);
     pass_reply_head(reply->head);
@@ -290,18 +339,18 @@ void Exchange::on_checked() {
     reply->ended ? on_reply_end() : resume_reply();
 }
 
-void Exchange::on_failure(Client& /*client*/, const Failure& failure) {
+void Exchange::on_failure(upstream::Connection& /*connection*/, const upstream::Failure& failure) {
     if (reply_ended_) {
-        release_client();
+        release_connection();
         upload_.discard();
         return on_request_room();
     }
-    if (failure.kind == Failure::Kind::unseen) {
-        pool_->suspect();
+    if (failure.kind == upstream::Failure::Kind::unseen) {
+        pool().recheck();
         return send_again();
     }
-    pool_->ask_for_check();
-    const std::string backend = pool_->settings().url.text();
+    request_check();
+    const std::string& backend = pool().view().url;
     log::repeating(backend, "the backend failed a call", {{"backend", backend}, {"cause", failure.why}});
     refuse(backend_failed);
 }
@@ -312,7 +361,7 @@ void Exchange::finish_if_done() {
     if (caller_ == nullptr || !reply_ended_) return;
     // After an early reply, the last of the request must reach the kernel before the connection closes.
     const bool delivered =
-        upload_.fully_sent() && (!body_may_be_unread_ || !client_ || client_->stream().room() > 0);
+        upload_.fully_sent() && (!body_may_be_unread_ || !connection_ || connection_->stream().room() > 0);
     if (delivered || drops_request_ || (upload_.discarding() && upload_.ended())) caller_->on_done();
 }
 
@@ -326,13 +375,11 @@ void Exchange::refuse(const Refusal& refusal) {
     http::Head head = http::own_reply(refusal.status, text.size());
     if (is_head_) head.body = http::Body::none;
 
-    // Only a call that no handler saw gets 503, so only 503 invites a retry.
-    const bool invites_retry = refusal.status == 503;
-    if (invites_retry) head.add("Retry-After", "1");
+    if (refusal.invites_retry) head.add("Retry-After", "1");
     const bool request_is_sound = upload_.ended() && refusal.status != 400;
-    begin_reply(head, invites_retry      ? Afterwards::close_connection
-                      : request_is_sound ? Afterwards::carry_on
-                                         : Afterwards::drop_request);
+    begin_reply(head, refusal.invites_retry ? Afterwards::close_connection
+                      : request_is_sound    ? Afterwards::carry_on
+                                            : Afterwards::drop_request);
     if (!is_head_) {
         record_.sent = text.size();
         caller_->on_reply_body(text);
@@ -346,7 +393,7 @@ void Exchange::refuse(const Refusal& refusal) {
 /// Keeps the call under the timeout of whichever side it is waiting for.
 void Exchange::watch(bool progressed) {
     if (caller_ == nullptr) return;
-    const bool awaits_body = !upload_.ended() && !request_blocked_ && (client_ || upload_.discarding());
+    const bool awaits_body = !upload_.ended() && !request_blocked_ && (connection_ || upload_.discarding());
     net::Deadlines& waits = upload_.collecting()            ? context_.collecting_waits
                             : awaits_body || reply_blocked_ ? context_.caller_waits
                                                             : context_.backend_waits;
@@ -362,15 +409,14 @@ void Exchange::on_deadline(const net::Deadlines& expired) {
         context_.totals.hit(Limit::body_timeout);
         return refuse(too_slow);
     }
-    const bool within_hold = queued_ && pool_->view().availability == gate::Availability::holding;
-    if (within_hold || (client_ && client_->stream().peer_is_reading(waiting_since()))) return watch(true);
+    if (held() || (connection_ && connection_->stream().peer_is_reading(waiting_since()))) return watch(true);
     context_.totals.hit(Limit::backend_timeout);
-    pool_->ask_for_check();
+    request_check();
     refuse(queued_ ? not_ready : backend_too_slow);
 }
 
 bool Exchange::give_way() {
-    if (!client_ || !waits_in(context_.caller_waits) ||
+    if (!connection_ || !waits_in(context_.caller_waits) ||
         loop().now() - waiting_since() < patience_under_pressure) {
         return false;
     }

@@ -1,12 +1,7 @@
 sources += files(
-  'check.cpp',
-  'client.cpp',
   'context.cpp',
   'exchange.cpp',
-  'fetch.cpp',
-  'heartbeat.cpp',
   'hoard.cpp',
-  'monitor.cpp',
   'policy.cpp',
   'pool.cpp',
   'record.cpp',

@@ -1,9 +1,11 @@
 #include "hookgate/proxy/policy.h"
 
+#include <charconv>
+
 #include "hookgate/base/text.h"
 #include "hookgate/http/target.h"
 #include "hookgate/http/writer.h"
-#include "hookgate/proxy/pool.h"
+#include "hookgate/upstream/forwarding.h"
 
 namespace hookgate::proxy {
 namespace {
@@ -11,8 +13,8 @@ namespace {
 using http::Role;
 
 std::optional<size_t> backend_for(std::string_view path, const Site& site) {
-    for (size_t index = 0; index < site.pools.size(); ++index) {
-        if (http::is_under(path, site.pools[index]->settings().prefix)) return index;
+    for (size_t index = 0; index < site.backends.size(); ++index) {
+        if (http::is_under(path, site.backends[index]->settings().prefix)) return index;
     }
     return std::nullopt;
 }
@@ -38,12 +40,6 @@ std::string forwarded_for(const http::Head& request) {
         if (field.role == Role::forwarded_for && !field.value.empty()) hops.append(field.value).append(", ");
     });
     return hops;
-}
-
-void write_forwarded(Buffer& out, const Origin& origin, std::string_view host) {
-    const bool v4 = origin.address.is_v4();
-    out.append(v4 ? "Forwarded: for=" : "Forwarded: for=\"[", origin.address_text,
-               v4 ? ";host=\"" : "]\";host=\"", host, "\";proto=https\r\n");
 }
 
 /// Behind a trusted forwarder, what it said stands, and this hop is added.
@@ -79,8 +75,18 @@ std::optional<Ip> client_address(const http::Head& request, const Origin& origin
     return address;
 }
 
-std::variant<Route, Refusal> admit(const http::Head& request, const Origin& origin, const Site& site,
-                                   const Context& context) {
+std::shared_ptr<Site> site_for_host(const http::Head& request, const Origin& origin, const Site& site,
+                                    const Context& context) {
+    if (!origin.server_name.empty() || context.sites().size() == 1 || !site.view->identity) return nullptr;
+    const std::string_view name = http::host_of(request.value(Role::host));
+    const std::shared_ptr<Site> named = context.site_for(name);
+    const bool fits = named && named.get() != &site && named->settings().client_ca.empty() &&
+                      is_covered(name, site.view->identity->summary.names);
+    return fits ? named : nullptr;
+}
+
+std::variant<Target, Refusal> admit(const http::Head& request, const Origin& origin, const Site& site,
+                                    const Context& context) {
     if (request.method == "CONNECT") return Refusal{405, "CONNECT is not served"};
     if (const std::optional<std::string_view> why = http::find_ambiguity(request)) return Refusal{400, *why};
     if (request.has(Role::expect) && !equals_ignoring_case(request.value(Role::expect), "100-continue")) {
@@ -94,13 +100,14 @@ std::variant<Route, Refusal> admit(const http::Head& request, const Origin& orig
         if (!client || !contains(allowed, *client))
             return Refusal{403, "calls from this address are not allowed"};
     }
-    if (site.pools.empty()) return Refusal{503, "the site is not ready"};
+    if (site.backends.empty()) return Refusal{503, "the site is not ready"};
 
     const std::string_view path = http::path_of(request.target);
-    const std::vector<std::string>& awaited = site.view->awaited_paths;
-    if (std::count(awaited.begin(), awaited.end(), path) > 0) return Refusal{503, "the route is not ready"};
+    for (const upstream::Route& unserved : site.view->unserved_routes) {
+        if (unserved.path == path) return route_not_ready(unserved);
+    }
     const std::optional<size_t> backend = backend_for(path, site);
-    if (const bool has_prefixes = !site.pools.front()->settings().prefix.empty(); has_prefixes) {
+    if (const bool has_prefixes = !site.backends.front()->settings().prefix.empty(); has_prefixes) {
         const std::optional<std::string> lenient = http::lenient_path(path);
         if (!lenient || backend_for(*lenient, site) != backend)
             return Refusal{400, "the path can be read in several ways"};
@@ -108,13 +115,14 @@ std::variant<Route, Refusal> admit(const http::Head& request, const Origin& orig
     constexpr Refusal not_found{404, "no such path"};
     if (!backend) return not_found;
 
-    const std::optional<size_t> route = site.pools[*backend]->settings().find_route(path);
-    if (!route && site.settings().only_routes) return not_found;
-    return Route{*backend, route};
+    const upstream::RouteView* const route = site.backends[*backend]->view->route_for(path);
+    if (route == nullptr && site.settings().only_routes) return not_found;
+    return Target{*backend, route != nullptr ? route->id : upstream::Route::none};
 }
 
 void write_forwarded_head(Buffer& out, const http::Head& request, const Origin& origin,
-                          const config::Settings& settings, const config::Url& backend) {
+                          std::string_view identity, const config::Settings& settings,
+                          const config::Url& backend) {
     const bool believed = contains(settings.forwarded_from, origin.address);
     http::write_request_line(out, request.method, request.target);
     request.for_each([&](const http::Head::Field& field) {
@@ -135,12 +143,28 @@ void write_forwarded_head(Buffer& out, const http::Head& request, const Origin& 
     if (believed) {
         extend_forwarding(out, request, origin, settings, host);
     } else {
-        out.append("X-Forwarded-For: ", origin.address_text,
-                   "\r\nX-Forwarded-Proto: https\r\nX-Forwarded-Host: ", host,
-                   "\r\nX-Real-IP: ", origin.address_text, "\r\n");
+        upstream::write_x_forwarded(out, origin.address_text, host);
     }
-    write_forwarded(out, origin, host);
-    if (!origin.identity.empty()) http::write_field(out, "X-Client-Identity", origin.identity);
+    upstream::write_forwarded(out, origin.address_text, host);
+    if (!identity.empty()) http::write_field(out, "X-Client-Identity", identity);
+}
+
+std::optional<Duration> longest_hold(std::string_view target) {
+    // The API server waits out Retry-After, and then needs a moment for the call itself.
+    constexpr Duration time_for_retry{1500};
+    constexpr std::string_view key = "timeout=";
+    take_until(target, '?');
+    while (!target.empty()) {
+        const std::string_view parameter = take_until(target, '&');
+        if (!parameter.starts_with(key) || !parameter.ends_with('s')) continue;
+        const char* const unit = &parameter.back();
+        uint16_t seconds = 0;
+        if (std::from_chars(parameter.begin() + key.size(), unit, seconds).ptr != unit || seconds == 0)
+            continue;
+        const Duration timeout = std::chrono::seconds(seconds);
+        return timeout > time_for_retry ? timeout - time_for_retry : timeout / 2;
+    }
+    return std::nullopt;
 }
 
 }  // namespace hookgate::proxy

@@ -17,86 +17,82 @@ constexpr Duration pressure_interval = 250ms;
 /// Stray bytes on a shared connection could pass for the next caller's reply.
 constexpr Duration no_reuse_after_strays = 1min;
 /// A server that takes one connection at a time cannot answer a check while another is kept open.
-constexpr Duration no_reuse_after_miss = 2s;
+constexpr Duration no_reuse_after_timeout = 2s;
+constexpr Duration poll_interval = 50ms;
+/// A new connection that gets no reply for this long may be in the server's backlog.
+constexpr Duration slow_accept = 50ms;
+/// If closing one connection has not helped it, the server is more likely at work on a slow call.
+constexpr Duration pause_after_freeing = 200ms;
 
 }  // namespace
 
-Pool::Pool(Context& context, std::shared_ptr<const BackendView> view)
+Pool::Pool(Context& context, std::shared_ptr<const upstream::EndpointView> view)
     : context_(context),
       view_(std::move(view)),
       idle_timer_(context.loop, [this] { drop_stale(); }),
-      pressure_timer_(context.loop, [this] { relieve_pressure(); }) {
-    reconsider();
-}
+      pressure_timer_(context.loop, [this] { relieve_pressure(); }),
+      poll_timer_(context.loop, [this] { on_poll(); }) {}
 
-void Pool::update(std::shared_ptr<const BackendView> view) {
-    if (view == view_ && !retired_) return;
-    const std::shared_ptr<const BackendView> old = std::exchange(view_, std::move(view));
-    retired_ = false;
-    const bool is_up = view_->availability == gate::Availability::up;
-    const bool has_missed =
-        is_up && old->availability == gate::Availability::up && view_->times_failed != old->times_failed;
-    if (has_missed) forbid_reuse(no_reuse_after_miss);
-    if (view_->destination != old->destination || !is_up) {
+void Pool::update(std::shared_ptr<const upstream::EndpointView> view) {
+    if (view->timeouts != view_->timeouts) forbid_reuse(no_reuse_after_timeout);
+    if (view->generation != view_->generation) {
         idle_.clear();
         dialing_.clear();
     }
-    reconsider();
-    if (view_->checked != old->checked) active_calls_.for_each([](Call& call) { call.on_checked(); });
+    view_ = std::move(view);
 }
 
-void Pool::hand_over() {
-    for (List<Call>* calls : {&whole_calls_, &partial_calls_})
-        calls->for_each([](Call& call) { call.on_dropped(); });
-}
-
-void Pool::retire() {
-    retired_ = true;
-    reconsider();
+void Pool::notify_calls() {
+    // Queued calls first, so that none takes a connection that it must not have.
+    for (List<Call>* calls : {&whole_calls_, &partial_calls_, &held_calls_})
+        calls->for_each([](Call& call) { call.reconsider(); });
+    serve_waiting();
     active_calls_.for_each([](Call& call) { call.on_checked(); });
 }
 
-uint64_t Pool::ask_for_check() {
-    return view_->link->ask_for_check();
-}
-
-void Pool::suspect() {
-    if (holding_) return;
-    suspicion_ticket_ = ask_for_check();
-    reconsider();
-}
-
-void Pool::reconsider() {
-    const bool holding = view_->availability != gate::Availability::up || view_->checked < suspicion_ticket_;
-    if (holding != std::exchange(holding_, holding)) {
-        for (List<Call>* calls : {&whole_calls_, &partial_calls_}) {
-            calls->for_each([&](Call& call) { call.on_hold(holding); });
-        }
-    }
-    serve_waiting();
+void Pool::recheck() {
+    recheck_sequence_ = view_->feedback->request_check();
+    for (List<Call>* calls : {&whole_calls_, &partial_calls_})
+        calls->for_each([](Call& call) { call.reconsider(); });
 }
 
 // Calls
 
 void Pool::enqueue(Call& call, bool whole) {
-    if (!std::exchange(call.waiting_, true)) ++waiting_;
-    (whole ? whole_calls_ : partial_calls_).push_back(call);
+    move(call, Call::Place::queued, whole ? whole_calls_ : partial_calls_);
     serve_waiting();
-    if (!call.waiting_) return;
+    if (call.place_ == Call::Place::queued) limit_queue();
+}
 
+void Pool::hold(Call& call) {
+    move(call, Call::Place::held, held_calls_);
+    if (!poll_timer_.running()) poll_timer_.repeat(poll_interval);
+    limit_queue();
+}
+
+void Pool::move(Call& call, Call::Place place, List<Call>& list) {
+    leave(call);
+    call.place_ = place;
+    ++(place == Call::Place::held ? held_ : queued_);
+    list.push_back(call);
+}
+
+void Pool::limit_queue() {
     const size_t limit =
         context_.settings().limits.backend_queue.value_or(context_.snapshot().max_connections);
-    if (waiting_ > limit + dialing_.size()) {
-        // Not the newest partial call: every call with a body is that for a moment.
-        context_.totals.hit(Limit::backend_queue);
-        turn_away(partial_calls_.empty() ? whole_calls_.back() : partial_calls_.front());
-    }
-    if (call.waiting_ && holding_) call.on_hold(true);
+    if (waiting() <= limit + dialing_.size()) return;
+    context_.totals.hit(Limit::backend_queue);
+    // Not the newest partial call: every call with a body is that for a moment.
+    turn_away(held_ > 0                ? held_calls_.back()
+              : partial_calls_.empty() ? whole_calls_.back()
+                                       : partial_calls_.front());
 }
 
 void Pool::leave(Call& call) {
-    if (std::exchange(call.waiting_, false)) --waiting_;
+    const Call::Place place = std::exchange(call.place_, Call::Place::elsewhere);
+    if (place != Call::Place::elsewhere) --(place == Call::Place::held ? held_ : queued_);
     call.unlink();
+    end_accept_wait(call);
 }
 
 void Pool::turn_away(Call& call) {
@@ -106,7 +102,7 @@ void Pool::turn_away(Call& call) {
 
 Pool::Call* Pool::newest_waiting(Limit limit) {
     Call* newest = nullptr;
-    for (List<Call>* calls : {&whole_calls_, &partial_calls_}) {
+    for (List<Call>* calls : {&whole_calls_, &partial_calls_, &held_calls_}) {
         if (limit == Limit::buffer_memory) {
             calls->for_each([&](Call& call) { newest = call.holds_memory() ? &call : newest; });
         } else if (!calls->empty()) {
@@ -125,37 +121,56 @@ Pool::Call& Pool::next_waiting() {
 }
 
 void Pool::serve_waiting() {
-    if (holding_) {
-        const bool hopeless = retired_ || view_->availability == gate::Availability::down;
-        while (hopeless && waiting_ > 0) next_waiting().on_turned_away("the backend is not ready");
-        return;
-    }
-
-    while (waiting_ > 0 && !idle_.empty()) {
-        net::Owned<Client> client = std::move(idle_.back().client);
+    while (queued_ > 0 && !idle_.empty()) {
+        net::Owned<upstream::Connection> connection = std::move(idle_.back().connection);
         idle_.pop_back();
         ++lent_;
         Call& call = next_waiting();
         active_calls_.push_back(call);
-        call.on_connection(std::move(client));
+        if (connection->calls() == 0) await_accept(call);
+        call.on_connection(std::move(connection));
     }
 
-    while (dialing_.size() < std::min(waiting_, most_dials_at_once) && connections() < most_connections()) {
-        dialing_.push_back(
-            net::make_owned<Client>(context_.loop, view_->destination, static_cast<User&>(*this)));
+    while (dialing_.size() < std::min(queued_, most_dials_at_once) && connections() < most_connections()) {
+        dialing_.push_back(net::make_owned<upstream::Connection>(context_.loop, view_->destination,
+                                                                 static_cast<User&>(*this)));
     }
-    if (waiting_ > 0 && !pressure_timer_.running()) pressure_timer_.start(pressure_interval);
+    if (queued_ > 0 && !pressure_timer_.running()) pressure_timer_.start(pressure_interval);
 }
 
 void Pool::relieve_pressure() {
-    if (waiting_ == 0) return dialing_.clear();
+    if (queued_ == 0) return dialing_.clear();
     if (connections() >= most_connections()) {
-        size_t wanted = waiting_;
+        size_t wanted = queued_;
         active_calls_.for_each([&](Call& call) {
             if (wanted > 0 && call.give_way()) --wanted;
         });
     }
     serve_waiting();
+}
+
+void Pool::on_poll() {
+    held_calls_.for_each([](Call& call) { call.reconsider(); });
+    if (!idle_.empty() && should_free_a_worker() && !idle_.empty()) idle_.erase(idle_.begin());
+    if (held_calls_.empty() && accept_waits_.empty()) poll_timer_.stop();
+}
+
+// Servers that serve few connections at a time
+
+void Pool::await_accept(Call& call) {
+    call.accept_wait_.since = context_.loop.now();
+    accept_waits_.push_back(call.accept_wait_);
+    if (!poll_timer_.running()) poll_timer_.repeat(poll_interval);
+}
+
+/// Each connection that is kept open ties up one of such a server's workers, and calls on newer ones starve.
+/// If one may be starving, this closes the connections that were never used, and says to close one that was.
+bool Pool::should_free_a_worker() {
+    if (accept_waits_.empty() || context_.loop.now() - accept_waits_.front().since < slow_accept)
+        return false;
+    accept_waits_.front().since = context_.loop.now() + pause_after_freeing;
+    std::erase_if(idle_, [](const Idle& idle) { return idle.connection->calls() == 0; });
+    return true;
 }
 
 // Connections
@@ -168,14 +183,14 @@ size_t Pool::most_connections() const {
     return std::clamp<size_t>(snapshot.max_connections / snapshot.workers / 2, 1, limit);
 }
 
-void Pool::release(net::Owned<Client> client, bool reusable) {
+void Pool::release(net::Owned<upstream::Connection> connection, bool reusable) {
     --lent_;
-    if (client->sent_strays()) forbid_reuse(no_reuse_after_strays);
-    if (reusable && context_.loop.now() >= no_reuse_until_ &&
-        client->trust() == view_->destination.tls.get()) {
-        keep(std::move(client));
+    if (connection->sent_strays()) forbid_reuse(no_reuse_after_strays);
+    if (reusable && context_.loop.now() >= no_reuse_until_ && connection->generation == view_->generation &&
+        !should_free_a_worker()) {
+        keep(std::move(connection));
     }
-    client.reset();
+    connection.reset();
     serve_waiting();
 }
 
@@ -184,10 +199,10 @@ void Pool::forbid_reuse(Duration time) {
     idle_.clear();
 }
 
-void Pool::keep(net::Owned<Client> client) {
-    client->set_user(*this);
-    client->stream().resume();
-    idle_.push_back({std::move(client), context_.loop.now()});
+void Pool::keep(net::Owned<upstream::Connection> connection) {
+    connection->set_user(*this);
+    connection->stream().resume();
+    idle_.push_back({std::move(connection), context_.loop.now()});
     if (!idle_timer_.running()) idle_timer_.start(idle_time);
 }
 
@@ -197,24 +212,34 @@ void Pool::drop_stale() {
     if (!idle_.empty()) idle_timer_.start(idle_.front().since + idle_time - now);
 }
 
-void Pool::on_connected(Client& client) {
+void Pool::on_connected(upstream::Connection& connection) {
     const auto dial = std::find_if(dialing_.begin(), dialing_.end(),
-                                   [&](const auto& each) { return each.get() == &client; });
-    keep(std::move(*dial));
+                                   [&](const auto& each) { return each.get() == &connection; });
+    net::Owned<upstream::Connection> made = std::move(*dial);
     dialing_.erase(dial);
+
+    // A process that has just started may not have its routes yet.
+    const net::ListenerLookup::Id listener =
+        view_->listener ? context_.listeners.find(view_->destination.addresses) : std::nullopt;
+    if (listener && listener != view_->listener) return recheck();
+    made->generation = view_->generation;
+    keep(std::move(made));
     serve_waiting();
 }
 
-void Pool::on_failure(Client& client, const Failure& failure) {
-    if (client.sent_strays()) forbid_reuse(no_reuse_after_strays);
-    std::erase_if(idle_, [&](const Idle& idle) { return idle.client.get() == &client; });
-    if (std::erase_if(dialing_, [&](const auto& dial) { return dial.get() == &client; }) == 0)
+void Pool::on_failure(upstream::Connection& connection, const upstream::Failure& failure) {
+    if (connection.sent_strays()) forbid_reuse(no_reuse_after_strays);
+    std::erase_if(idle_, [&](const Idle& idle) { return idle.connection.get() == &connection; });
+    if (std::erase_if(dialing_, [&](const auto& dial) { return dial.get() == &connection; }) == 0) {
+        // Where the kernel cannot show a restart, the sign of one is a server that stops keeping connections.
+        if (!view_->listener && connection.calls() > 1) recheck();
         return serve_waiting();
+    }
 
-    const std::string backend = settings().url.text();
-    log::repeating(backend, "cannot connect to the backend", {{"backend", backend}, {"cause", failure.why}});
+    log::repeating(view_->url, "cannot connect to the backend",
+                   {{"backend", view_->url}, {"cause", failure.why}});
     // In a shortage, the open connections still serve, and the pressure timer dials again.
-    if (failure.kind != Failure::Kind::shortage) suspect();
+    if (failure.kind != upstream::Failure::Kind::shortage) recheck();
 }
 
 }  // namespace hookgate::proxy

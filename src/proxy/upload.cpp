@@ -28,14 +28,14 @@ void Upload::add(std::string_view bytes) {
     received_ += bytes.size();
     if (discarding_) return;
     if (received_ == bytes.size()) body_.reserve(size_if_small());
-    if (client_ == nullptr || sent_ < body_.size()) {
+    if (connection_ == nullptr || sent_ < body_.size()) {
         body_.append(bytes);
         if (collecting_ && received_ > most_collected) end_collecting();
         return;
     }
     send(bytes);
     // Over a short path the acknowledgement comes at once, and spares the copy.
-    if (keeping_ && received_ > most_kept) client_->stream().flush();
+    if (keeping_ && received_ > most_kept) connection_->stream().flush();
     if (!worth_keeping()) return commit();
     body_.append(bytes);
     sent_ = body_.size();
@@ -64,18 +64,18 @@ void Upload::end_collecting() {
     head_.append(http::end_of_head);
 }
 
-void Upload::attach(Client& client) {
-    client_ = &client;
-    client.stream().output().reserve(head_.size() + size_if_small());
-    client.stream().write(head_.view());
+void Upload::attach(upstream::Connection& connection) {
+    connection_ = &connection;
+    connection.stream().output().reserve(head_.size() + size_if_small());
+    connection.stream().write(head_.view());
     pump();
 }
 
 void Upload::pump() {
-    if (client_ == nullptr || fully_sent_) return;
+    if (connection_ == nullptr || fully_sent_) return;
     if (sent_ < body_.size()) {
         while (sent_ < body_.size()) {
-            const size_t room = client_->stream().room();
+            const size_t room = connection_->stream().room();
             if (room == 0) return;
             const std::string_view piece = body_.view().substr(sent_, std::min(room, largest_piece));
             send(piece);
@@ -84,22 +84,22 @@ void Upload::pump() {
         if (!worth_keeping()) commit();
     }
     if (!ended_) return;
-    if (chunked_) client_->stream().write(http::last_chunk);
+    if (chunked_) connection_->stream().write(http::last_chunk);
     fully_sent_ = true;
 }
 
 void Upload::send(std::string_view bytes) {
-    if (chunked_) return http::write_chunk(client_->stream().output(), bytes);
-    client_->stream().write(bytes);
+    if (chunked_) return http::write_chunk(connection_->stream().output(), bytes);
+    connection_->stream().write(bytes);
 }
 
 /// A large request is kept only until the backend's kernel has acknowledged some of it.
 bool Upload::worth_keeping() {
-    return keeping_ && (length_.value_or(received_) <= most_kept || client_->may_be_unseen());
+    return keeping_ && (length_.value_or(received_) <= most_kept || connection_->may_be_unseen());
 }
 
 bool Upload::rewind() {
-    client_ = nullptr;
+    connection_ = nullptr;
     sent_ = 0;
     fully_sent_ = false;
     return keeping_;
@@ -117,7 +117,7 @@ void Upload::commit() {
 void Upload::discard() {
     discarding_ = true;
     collecting_ = false;
-    client_ = nullptr;
+    connection_ = nullptr;
     sent_ = body_.size();
     commit();
 }
@@ -125,13 +125,13 @@ void Upload::discard() {
 size_t Upload::room() {
     if (discarding_) return largest_piece;
     if (collecting_) return std::clamp<size_t>(received_, most_read_ahead, largest_piece);
-    if (client_ == nullptr) {
+    if (connection_ == nullptr) {
         // Part of a large body is of no use, and the record that it came in would be read to its end.
         const bool can_be_whole = length_.value_or(received_) <= most_read_ahead;
         return can_be_whole ? most_read_ahead : 0;
     }
     if (sent_ < body_.size()) return 0;
-    return client_->stream().room();
+    return connection_->stream().room();
 }
 
 bool Upload::costs_memory() const {
@@ -141,9 +141,9 @@ bool Upload::costs_memory() const {
 bool Upload::charge() {
     const size_t held = head_.size() + body_.size();
     if (collecting_) return share_.resize(held + memory_for_call);  // It is in no queue yet.
-    const size_t tied_up = client_ == nullptr && received_ < length_ ? memory_of_waiting_caller : 0;
+    const size_t tied_up = connection_ == nullptr && received_ < length_ ? memory_of_waiting_caller : 0;
     if (share_.resize(costs_memory() ? held + tied_up : 0)) return true;
-    if (client_ == nullptr || sent_ < body_.size()) return false;
+    if (connection_ == nullptr || sent_ < body_.size()) return false;
     commit();
     return true;
 }

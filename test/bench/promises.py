@@ -49,7 +49,7 @@ class Trial:
     def start(self, cores=CORES, **options):
         """Returns once the probe port answers."""
         if "config" not in options:
-            options = {"route": "/validate", **options}
+            options = {"route": "/validate", "route_method": "OPTIONS", **options}
             options["cert_dir"] = options.get("cert_dir") or self.certificates().path
             options["backend"] = options.get("backend") or self.backend_url()
         port, probe_port = free_port(), free_port()
@@ -116,7 +116,7 @@ def system_calls(trial):
 def check(trial):
     command = pinned(CORES, [trial.binary, "check", *flags(
         cert_dir=trial.certificates().path, ca=trial.rig.ca_file, name=NAME, backend=trial.backend_url(),
-        route="/validate")])
+        route="/validate", route_method="OPTIONS")])
     seconds = []
     for _ in range(TRIALS):
         start = time.perf_counter()
@@ -193,7 +193,7 @@ def sites(trial):
 
     def serve(chosen, route):
         settings = replace_file(rig.new_folder() / "hookgate.toml", toml(site=[
-            {"name": name, "cert_dir": folders[name], "backend": backend, "route": route(name)}
+            {"name": name, "cert_dir": folders[name], "backend": backend, "route": route(name), "route_method": "OPTIONS"}
             for name in chosen]))
         start = time.perf_counter()
         proxy = trial.start(CORES[-1:], config=settings).wait_ready()
@@ -228,7 +228,7 @@ def cluster(trial):
         "resourceNames": [webhook.name], "verbs": ["get", "watch"]}])
     without = trial.start().wait_ready()
     proxy = trial.start(webhook_config=webhook.reference, kube_api=kube.url, kube_credentials=credentials,
-                        route=None).wait_ready()
+                        route=None, route_method=None).wait_ready()
     assert without.call().status == proxy.call().status == 200
     time.sleep(SETTLE)
     added = Meter(proxy).private_kib() - Meter(without).private_kib()

@@ -196,7 +196,7 @@ TEST_CASE_METHOD(Site, "a bad replacement never displaces a good one, and is cou
     CHECK_FALSE(state().on_disk);
 
     files.rescan();
-    keeper->demand({.names = {"localhost"}});
+    keeper->demand({{.host = "localhost"}});
     CHECK(reports("file_not_regular"));
     CHECK(state().refusals == 3);
 
@@ -234,7 +234,9 @@ TEST_CASE_METHOD(Site, "the clock starts a certificate and ends it") {
 TEST_CASE_METHOD(Site, "what is served follows what callers trust") {
     const Chain before;
     const Chain after;
-    const auto trust = [&](const std::string& pem) { keeper->demand({.bundles = {bundle_of(pem)}}); };
+    const auto trust = [&](const std::string& pem) {
+        keeper->demand({{.host = "localhost", .bundle = bundle_of(pem)}});
+    };
     write_pair("tls", before.leaf, before.middle.pem());
     start(settings());
     trust(before.root.pem());

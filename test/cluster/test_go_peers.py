@@ -47,7 +47,7 @@ def test_the_verdict_is_that_of_a_go_client(peer, hookgate, backend, own, tmp_pa
         expected = {chain.label: chain.code if with_ca or not chain.unseen else None for chain in chains}
         config = replace_file(tmp_path / f"{with_ca}.toml", toml(site=[
             {"name": name_of(label), "cert_dir": label, "ca": f"{label}/ca.crt" if with_ca else None,
-             "backend": backend.url, "route": "/validate"} for label in expected]))
+             "backend": backend.url, "route": "/validate", "route_method": "OPTIONS"} for label in expected]))
         assert codes(json.loads(run("check", config=config, json=True).stdout)) == expected
 
         proxy = hookgate.start(config=config)
@@ -75,7 +75,7 @@ def test_checks_leave_a_go_backends_log_clean_whether_it_is_trusted_or_not(peer,
     backend = own(GoBackend(peer, tmp_path, ca.issue()))
     bundle = Authority("stranger").save(tmp_path / "backend-ca.crt")
     assert run("check", cert_dir=hookgate.site["cert_dir"], backend=backend.url, backend_ca=bundle,
-               route="/validate").returncode == 1
+               route="/validate", route_method="OPTIONS").returncode == 1
     proxy = hookgate.start(backend=backend.url, backend_ca=bundle)
     proxy.wait_unready("not trusted")
     backend.wait_until(lambda: backend.connections_ended >= 10)

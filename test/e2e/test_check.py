@@ -82,7 +82,8 @@ def test_a_short_encrypted_der_key_is_read(certs, ca, tmp_path):
 
 def test_every_condition_is_reported_though_an_earlier_one_fails(certs, backend, tmp_path):
     result = run("check", cert_dir=certs.path, ca=Authority("stranger").save(tmp_path / "ca.crt"),
-                 client_ca=tmp_path / "absent.crt", backend=backend.url, route=["/validate", "/mutate"])
+                 client_ca=tmp_path / "absent.crt", backend=backend.url, route=["/validate", "/mutate"],
+                 route_method="OPTIONS")
     assert result.returncode == 1
     assert results(result.stdout) == {
         "settings": "ok", "certificate": "failed", "client-ca": "failed", "backend": "failed"}
@@ -91,7 +92,7 @@ def test_every_condition_is_reported_though_an_earlier_one_fails(certs, backend,
 
 
 def test_the_backend_is_asked_once(certs, backend):
-    options = {"cert_dir": certs.path, "backend": backend.url, "route": "/validate"}
+    options = {"cert_dir": certs.path, "backend": backend.url, "route": "/validate", "route_method": "OPTIONS"}
     assert run("check", **options).returncode == 0
     assert [check.path for check in backend.checks] == ["/validate"]
     backend.stop()

@@ -62,7 +62,7 @@ def test_sites_share_the_light_check_of_an_address(hookgate, tmp_path, ca, certs
         backend.route(f"/{number}")
     proxy = hookgate.serve(config=SettingsFile(tmp_path).write(site=[
         {"name": f"s{number}.example.com", "cert_dir": certs.path, "backend": backend.url,
-         "route": f"/{number}"} for number in range(count)]))
+         "route": f"/{number}", "route_method": "OPTIONS"} for number in range(count)]))
 
     def bare_connections():
         return backend.accepted - len(backend.checks)

@@ -18,7 +18,8 @@ def serve(hookgate, tmp_path, certs, backends):
     def start(**options):
         own, *paths = [{"prefix": prefix or None, "backend": backend.url, "route": ROUTES[prefix]}
                        for prefix, backend in backends.items()]
-        config = SettingsFile(tmp_path).write(cert_dir=certs.path, path=paths, **{**own, **options})
+        config = SettingsFile(tmp_path).write(cert_dir=certs.path, path=paths, route_method="OPTIONS",
+                                              **{**own, **options})
         return hookgate.serve(config=config)
     return start
 

@@ -312,5 +312,5 @@ def test_a_reload_keeps_what_the_cluster_cannot_tell_again(hookgate, api, ca, go
 def test_among_several_sites_it_needs_a_name(api, certs, backend, tmp_path):
     site = {"cert_dir": certs.path, "backend": backend.url}
     result = run("check", config=SettingsFile(tmp_path).write(kube_api=api.url, site=[
-        {**site, "webhook_config": "validating/hook"}, {**site, "name": "localhost", "route": "/validate"}]))
+        {**site, "webhook_config": "validating/hook"}, {**site, "name": "localhost", "route": "/validate", "route_method": "OPTIONS"}]))
     assert result.returncode == 2 and 'add name = "SERVICE.NAMESPACE.svc"' in result.stderr

@@ -96,7 +96,7 @@ def test_backend_loss_under_load(hookgate, backend):
 
 def test_reload_under_load_to_a_tls_backend_and_back(hookgate, backend, certs, ca, own, tmp_path):
     secure = own(Backend(tls=ca.issue().server_context())).start()
-    site = {"cert_dir": certs.path, "route": "/validate"}
+    site = {"cert_dir": certs.path, "route": "/validate", "route_method": "OPTIONS"}
     plain = toml(**site, backend=backend.url)
     path = replace_file(tmp_path / "hookgate.toml", plain)
     changed = toml(**site, backend=secure.url, backend_ca=ca.save(tmp_path / "ca.crt"), max_streams=7,

@@ -69,13 +69,12 @@ Scene::Scene() : backend(stage().backend), loop_(stage().loop), descriptors_(ope
     config::Backend own{.url = {.host = "backend", .port = 80}, .routes = {"/hook"}};
     settings_.sites.push_back({.label = "default", .backends = {own}});
     settings_.access_log = true;
-    view_ = {.link = std::make_shared<proxy::BackendLink>(),
-             .destination = {.addresses = {backend.address}},
-             .availability = Availability::up,
-             .times_route_missing = {0}};
-    view_.link->settings = std::move(own);
-    view_.link->wake_supervisor = [] {};
-    publish();
+    const upstream::Route route{"/hook"};
+    endpoint_ = {.feedback = std::make_shared<upstream::Feedback>([] {}), .destination = {.addresses = {backend.address}}};
+    view_ = {.feedback = std::make_shared<upstream::Feedback>([] {}),
+             .settings = std::make_shared<config::Backend>(std::move(own)),
+             .routes = {{.route = route, .id = route.id(), .verifies_404 = true}}};
+    report_check(0);
 }
 
 void Scene::publish() {
@@ -86,7 +85,7 @@ void Scene::publish() {
                                .stats = stats_,
                                .state = gate::site_state(true, {&view_.availability, 1}),
                                .identity = stage().identity,
-                               .backends = {std::make_shared<proxy::BackendView>(view_)}};
+                               .backends = {std::make_shared<upstream::BackendView>(view_)}};
     auto snapshot = std::make_shared<proxy::Snapshot>(
         proxy::Snapshot{.settings = published_settings_,
                         .names = std::make_shared<proxy::SiteNames>(settings_.sites),
@@ -179,12 +178,16 @@ void Scene::take(Step step) {
 }
 
 void Scene::report_check(unsigned finding) {
-    if (finding > 0 && view_.availability == Availability::up) ++view_.times_failed;
-    if (finding == 1) ++view_.times_route_missing.front();
+    upstream::RouteView& route = view_.routes.front();
+    if (finding > 1 && view_.availability == Availability::up) ++endpoint_.generation;
+    if (finding == 1) ++route.times_missing;
     view_.availability = finding == 0   ? Availability::up
                          : finding == 3 ? Availability::down
                                         : Availability::holding;
-    view_.checked = view_.link->last_ticket;
+    view_.readiness = route.readiness = finding == 0 ? upstream::Readiness::ready : upstream::Readiness::lost;
+    route.checked = view_.feedback->take_requests().sequence;
+    endpoint_.checked = endpoint_.feedback->take_requests().sequence;
+    view_.endpoint = std::make_shared<upstream::EndpointView>(endpoint_);
     publish();
 }
 

@@ -60,7 +60,8 @@ private:
     config::Settings settings_;
     std::shared_ptr<const config::Settings> published_settings_;
     std::shared_ptr<proxy::SiteStats> stats_ = std::make_shared<proxy::SiteStats>();
-    proxy::BackendView view_;
+    upstream::EndpointView endpoint_;
+    upstream::BackendView view_;
     gate::Gate::Phase phase_ = gate::Gate::Phase::running;
     std::optional<proxy::Context> context_;
     std::optional<front::Front> front_;

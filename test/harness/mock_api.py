@@ -59,7 +59,7 @@ class MockApi(Backend):
         self.credentials = CertFolder(folder / "account")
         self.set_token("first")
         self.options = {"kube_api": self.url, "kube_credentials": self.credentials.path,
-                        "webhook_config": "validating/hook", "route": None}
+                        "webhook_config": "validating/hook", "route": None, "route_method": None}
         self._waiting, self.requests = queue.Queue(), []
 
     def stop(self):

@@ -5,7 +5,7 @@
 
 #include "hookgate/certs/keeper.h"
 #include "hookgate/cluster/watch.h"
-#include "hookgate/proxy/monitor.h"
+#include "hookgate/upstream/health_checker.h"
 
 namespace hookgate::app {
 
@@ -24,7 +24,8 @@ public:
     Sites sites(const config::Settings& settings, const Sites& running = {});
     std::shared_ptr<certs::Keeper> certificate(const config::Site& site, const certs::Keeper* predecessor);
     std::shared_ptr<certs::BundleKeeper> client_trust(const std::string& path);
-    std::shared_ptr<proxy::Monitor> monitor(const config::Backend& backend);
+    std::shared_ptr<upstream::HealthChecker> health_checker(const config::Site& site,
+                                                            const config::Backend& backend);
     std::shared_ptr<cluster::Watch> watch(const config::WebhookConfig& object,
                                           const config::Cluster& cluster);
 
@@ -35,20 +36,23 @@ private:
     struct Shelf {
         template <class Make>
         std::shared_ptr<Part> get(const Key& key, const Make& make);
+        std::shared_ptr<Part> add(const Key& key, std::shared_ptr<Part> part);
 
         std::vector<std::pair<Key, std::weak_ptr<Part>>> entries;
     };
 
     net::Callback note_change();
-    void attend_monitors();
+    void attend_checks();
+    std::shared_ptr<upstream::Endpoint> endpoint(const config::Backend& backend);
 
     net::Loop& loop_;
     net::EndOfTurn changed_;
-    net::Wakeup tickets_;
+    net::Wakeup check_requests_;
+    net::ListenerLookup listeners_;
     certs::FileWatch files_;
     Shelf<std::pair<std::string, config::Certificate>, certs::Keeper> certificates_;
-    Shelf<config::Backend, proxy::Heartbeat> heartbeats_;
-    Shelf<config::Backend, proxy::Monitor> monitors_;
+    Shelf<config::Backend, upstream::Endpoint> endpoints_;
+    Shelf<std::pair<std::string, config::Backend>, upstream::HealthChecker> health_checkers_;
     Shelf<std::pair<config::WebhookConfig, config::Cluster>, cluster::Watch> watches_;
 };
 

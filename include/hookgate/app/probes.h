@@ -19,7 +19,8 @@ public:
         std::string body;
         std::string_view type = "text/plain; charset=utf-8";
     };
-    using Pages = std::function<Page(std::string_view path)>;
+    /// `is_local` says that the caller is on loopback, and is not forwarding for another.
+    using Pages = std::function<Page(std::string_view path, bool is_local)>;
 
     ProbeServer(net::Loop& loop, Descriptor socket, Pages pages);
     ~ProbeServer();

@@ -21,11 +21,18 @@ struct State {
     uint64_t reloads_refused = 0;
 };
 
-/// One line for each unmet condition of every site, or of `only`.
-std::vector<std::string> unmet_lines(const State& state, const Site* only = nullptr);
+/// Many receivers' paths are their password, so only callers on loopback see those that are not for
+/// admission.
+enum class Paths { shown, hidden };
 
-std::string status_json(const State& state);
-std::string metrics_text(const State& state, const proxy::Totals& totals);
+/// What stands for a backend's prefix. A hidden one is numbered by its place among the site's.
+std::string prefix_text(const Site& site, size_t backend, Paths paths);
+
+/// One line for each unmet condition of every site, or of `only`.
+std::vector<std::string> unmet_lines(const State& state, Paths paths, const Site* only = nullptr);
+
+std::string status_json(const State& state, Paths paths);
+std::string metrics_text(const State& state, const proxy::Totals& totals, Paths paths);
 
 /// One line of `hookgate check`.
 struct Finding {

@@ -1,12 +1,11 @@
 #pragma once
 
-#include <map>
 #include <memory>
 #include <optional>
-#include <set>
 #include <vector>
 
 #include "hookgate/app/parts.h"
+#include "hookgate/proxy/snapshot.h"
 
 namespace hookgate::app {
 
@@ -18,7 +17,7 @@ struct Reason {
     std::string text() const { return std::string(condition) + ": " + problem.text(); }
 };
 using Reasons = std::vector<Reason>;
-using Monitors = std::vector<std::shared_ptr<proxy::Monitor>>;
+using HealthCheckers = std::vector<std::shared_ptr<upstream::HealthChecker>>;
 
 /// One site's conditions, as the supervisor and `hookgate check` both judge them.
 class Site {
@@ -53,7 +52,7 @@ public:
     const Reasons& reasons() const { return reasons_; }
     /// Trouble that does not shut the gate yet.
     Reasons warnings() const;
-    /// Those warnings that say what the cluster asks for in vain.
+    /// Those warnings that say which part of the site is not served as it should be.
     const Reasons& gaps() const { return gaps_; }
     /// Why it cannot serve what its predecessor is serving.
     std::optional<Reason> setback() const;
@@ -63,21 +62,18 @@ public:
     const certs::Keeper::State& certificate() const { return certificate_->state(); }
     const certs::BundleKeeper* client_trust() const { return client_trust_.get(); }
     const std::vector<Source>& sources() const { return sources_; }
-    const Monitors& monitors() const { return monitors_; }
+    const HealthCheckers& backends() const { return backends_; }
+    /// Whether some backend has stopped answering, and is not merely waiting for a certificate.
+    bool has_frozen_backend() const;
 
 private:
-    /// By path. Each looks out for one route that was learned while the site served.
-    using Scouts = std::map<std::string, std::shared_ptr<proxy::Monitor>>;
-
     void inherit_webhooks(const Site& predecessor);
     void follow_cluster();
     void select_webhooks(Source& source) const;
-    void learn_routes();
-    bool joins_gate(const std::string& path, config::Backend backend, Scouts& scouts);
-    void want_backends(std::vector<config::Backend> backends);
-    void change_monitors();
+    void report_faults(const Reasons& faults, bool leave_none);
+    std::string host_for_checks() const;
+    void configure_backends();
     Reasons unmet_credentials() const;
-    std::vector<std::string> awaited_paths() const;
 
     Parts& parts_;
     std::shared_ptr<const config::Site> settings_;
@@ -87,14 +83,9 @@ private:
     std::shared_ptr<certs::Keeper> certificate_;
     std::shared_ptr<certs::BundleKeeper> client_trust_;
     std::vector<Source> sources_;
-    std::vector<config::Backend> wanted_backends_;
-    Monitors monitors_;
-    /// They take over once judged, so that learning a route does not close the gate for a moment.
-    Monitors next_monitors_;
-    std::set<std::string> gated_paths_;  ///< The learned routes that are conditions of the gate.
-    Scouts scouts_;
-    std::optional<Reason> unserved_;  ///< A learned path that no backend is for.
-    bool has_been_ready_ = false;
+    HealthCheckers backends_;                       ///< Empty until the routes are known.
+    std::vector<upstream::Route> unserved_routes_;  ///< Learned ones that lie under no prefix.
+    Reasons cluster_reasons_;                       ///< Faults that leave no webhook to serve.
     bool knows_demands_;
     bool meets_first_demands_ = false;
 

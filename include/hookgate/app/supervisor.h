@@ -44,7 +44,7 @@ private:
     void open_or_close_port();
     void publish();
     void announce();
-    ProbeServer::Page page(std::string_view path) const;
+    ProbeServer::Page page(std::string_view path, Paths paths) const;
 
     net::Loop loop_;
     config::Invocation invocation_;

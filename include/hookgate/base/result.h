@@ -13,6 +13,8 @@ struct Problem {
     std::string where;  ///< The file, address or object.
     std::string why;
     std::string fix;
+    /// Stands in for `why` before readers who must not learn a receiver's paths. Empty if `why` names none.
+    std::string why_without_paths;
 
     /// "where: why. Fix: fix", on one line and safe to print.
     std::string text() const;

@@ -28,6 +28,9 @@ std::string_view take_until(std::string_view& text, char separator);
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator = ", ");
 
+/// Whether one of `names` is `host`, or a wildcard for it.
+bool is_covered(std::string_view host, const std::vector<std::string>& names);
+
 /// Appends `item` unless the list has it.
 template <class T>
 void add_once(std::vector<T>& list, const T& item) {

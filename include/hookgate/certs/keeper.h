@@ -22,15 +22,17 @@ public:
         std::optional<Summary> on_disk;  ///< None when the files hold no readable certificate.
         /// Why the files on disk are not served. Set whenever judged and not served.
         std::optional<Problem> problem;
+        std::vector<Problem>
+            rejections;         ///< Why some of the cluster's webhooks will not accept what is served.
         uint64_t loads = 0;     ///< Certificates put into service.
         uint64_t refusals = 0;  ///< Replacements refused while a good one stayed in service.
     };
 
     Keeper(FileWatch& files, std::string site, config::Certificate settings, net::Callback on_change);
 
-    /// Adds the cluster's demands to those of the settings, in place of any earlier ones.
+    /// Says which of the cluster's webhooks will verify the certificate, in place of any earlier ones.
     /// What is served stays so until they have been judged.
-    void demand(Demands demands);
+    void demand(Webhooks webhooks);
 
     /// Carries on from the keeper of a site's earlier settings: what that one serves stays in service for as
     /// long as it meets the new ones. Call it before the loop turns.
@@ -55,7 +57,7 @@ private:
     FileWatch& files_;
     const std::string site_;
     const config::Certificate settings_;
-    Demands demands_;
+    Webhooks webhooks_;
     net::Callback on_change_;
     State state_;
 

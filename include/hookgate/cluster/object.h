@@ -15,6 +15,10 @@ namespace hookgate::cluster {
 struct Endpoint {
     std::string host;  ///< What the certificate must cover.
     std::string path;
+    std::string name;       ///< Empty for conversion.
+    std::string review;     ///< The apiVersion of what it is sent.
+    bool optional = false;  ///< Its failurePolicy is Ignore.
+    bool has_ca_bundle = false;
     size_t bundle_digest = 0;
     certs::SharedBundle bundle;
     std::optional<Problem> bundle_problem;  ///< Set when there is no bundle.

@@ -6,7 +6,7 @@
 
 #include "hookgate/cluster/object.h"
 #include "hookgate/net/resolver.h"
-#include "hookgate/proxy/fetch.h"
+#include "hookgate/upstream/fetch.h"
 
 namespace hookgate::cluster {
 
@@ -41,17 +41,17 @@ private:
     void begin();
     void connect();
     void get();
-    void on_got(proxy::Fetch::Reply reply);
+    void on_got(upstream::Fetch::Reply reply);
     void watch();
     void on_lines(std::string_view bytes);
     void parse_lines();
     void on_error_event(const News& news);
     void on_watch_end();
-    void send(proxy::Fetch::Request request, std::function<void(proxy::Fetch::Reply)> on_done);
+    void send(upstream::Fetch::Request request, std::function<void(upstream::Fetch::Reply)> on_done);
     void end_request();
 
     void learn(News news);
-    void retry_after_failure(const proxy::Fetch::Reply& reply);
+    void retry_after_failure(const upstream::Fetch::Reply& reply);
     void retry(Problem problem, Duration at_least = {});
     void back_off(Duration at_least = {});
     void set_problem(std::optional<Problem> problem);
@@ -69,7 +69,7 @@ private:
     std::string resource_version_;
     uint64_t version_got_ = 0;  ///< A server's cache may lag behind it.
     std::string unparsed_;
-    std::optional<proxy::Fetch::Reply> watch_end_;
+    std::optional<upstream::Fetch::Reply> watch_end_;
     Instant watch_began_;
     unsigned failures_ = 0;
     bool needs_get_ = true;
@@ -79,7 +79,7 @@ private:
     net::Resolver resolver_;
     net::Timer next_try_;
     net::Job job_;
-    net::Owned<proxy::Fetch> fetch_;
+    net::Owned<upstream::Fetch> fetch_;
 };
 
 }  // namespace hookgate::cluster

@@ -45,17 +45,14 @@ struct Backend {
     std::vector<std::string> routes;
     std::string health_path;
     bool no_route_check = false;
-    std::string route_method = "OPTIONS";
+    bool admission = false;
+    std::string route_method;
     std::vector<int> route_missing_statuses = {404, 502, 503, 504};
     Duration hold = 3s;
     std::string ca;
     std::string name;  ///< What an https backend's certificate must cover.
     bool insecure = false;
 
-    std::optional<size_t> find_route(std::string_view path) const {
-        const auto route = std::find(routes.begin(), routes.end(), path);
-        return route == routes.end() ? std::nullopt : std::optional<size_t>(route - routes.begin());
-    }
     bool means_route_missing(int status) const {
         return std::count(route_missing_statuses.begin(), route_missing_statuses.end(), status) > 0;
     }

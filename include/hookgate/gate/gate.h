@@ -11,8 +11,8 @@ namespace hookgate::gate {
 
 enum class Check {
     passed,
-    failed,  ///< The backend refused, or gave a wrong answer.
-    missed,  ///< It was too slow to tell.
+    pending,  ///< The backend accepts connections, but has yet to give the answers that would decide.
+    failed,   ///< The backend refused, or gave a wrong answer.
 };
 
 enum class Availability {
@@ -21,24 +21,39 @@ enum class Availability {
     down,
 };
 
-/// One backend's availability, from its checks.
+/// One backend's availability, from its checks. Slowness never loses a backend, and one that returns within
+/// its hold stays held for as long as its first answers take.
 class Backend {
 public:
-    /// Slowness must repeat, or load would close every replica at once.
-    static constexpr int misses_to_lose = 3;
-
     explicit Backend(Duration hold) : hold_(hold) {}
 
     void record(Check check, Instant now);
+    /// If neither is up, this one's hold runs from when the other was lost. True if that changes it.
+    bool inherit_loss(const Backend& predecessor);
+
     Availability availability(Instant now) const;
-    /// When holding ends.
-    Instant hold_until() const { return hold_until_; }
+    /// When holding ends, unless an answer is pending then.
+    Instant hold_until() const { return lost_at_ + hold_; }
 
 private:
     Duration hold_;
-    Instant hold_until_ = Instant::min();
+    Instant lost_at_ = Instant::min();
     bool up_ = false;
-    int misses_ = 0;
+    bool awaits_answer_ = false;
+};
+
+/// Tells a backend that is frozen or overloaded from one that was slow once. Assign a new one at each answer.
+class Silence {
+public:
+    static constexpr Duration lasts{9000};
+
+    /// A check that `began` then has timed out. `last_answer` is the backend's to anybody.
+    void on_timeout(Instant began, Instant last_answer, Instant now);
+    bool lasting() const { return lasting_; }
+
+private:
+    std::optional<Instant> since_;
+    bool lasting_ = false;
 };
 
 enum class SiteState { open, holding, closed };

@@ -11,10 +11,19 @@ namespace hookgate::proxy {
 
 class Pool;
 
+/// The backend of a site or path, as one worker has it. Calls keep it, and so follow its changes.
+struct Backend {
+    std::shared_ptr<const upstream::BackendView> view;
+    std::shared_ptr<Pool> pool;
+    bool retired = false;  ///< It has left the settings, so nobody checks it any more.
+
+    const config::Backend& settings() const { return *view->settings; }
+};
+
 /// A site as one worker has it. Connections keep it, and so follow its changes.
 struct Site {
     std::shared_ptr<const SiteView> view;
-    std::vector<std::shared_ptr<Pool>> pools;  ///< One for each of the view's backends.
+    std::vector<std::shared_ptr<Backend>> backends;  ///< In the order of the view's.
 
     const config::Site& settings() const { return *view->settings; }
     SiteStats& stats() const { return *view->stats; }
@@ -42,8 +51,8 @@ public:
     bool has_several_backends() const { return pools_.size() > 1; }
 
     /// Eases `limit` by turning away the newest waiting call of the backend that has the most. That must be
-    /// more than `needy` has, the pool of the call that is short of room, if it is known.
-    bool shorten_longest_queue(Limit limit, const Pool* needy = nullptr);
+    /// more than `own_queue`, the length of the one in which the call that is short of room waits.
+    bool shorten_longest_queue(Limit limit, size_t own_queue = 0);
     /// Takes memory back from one caller that has stalled. False if none has.
     bool free_memory();
     /// Takes back up to half of the budget from such callers if it has run out lately, perhaps on another
@@ -52,6 +61,7 @@ public:
 
     net::Loop& loop;
     Totals& totals;
+    const net::ListenerLookup listeners;
     net::Deadlines backend_waits;
     net::Deadlines caller_waits;
     net::Deadlines collecting_waits;  ///< On callers whose bodies are filling the memory budget.
@@ -61,7 +71,9 @@ public:
 private:
     std::shared_ptr<const Snapshot> snapshot_;
     std::vector<std::shared_ptr<Site>> sites_;
+    std::vector<std::shared_ptr<Backend>> backends_;
     std::vector<std::shared_ptr<Pool>> pools_;
+    bool some_backend_is_up_ = false;
     int64_t shortages_seen_ = 0;
 };
 

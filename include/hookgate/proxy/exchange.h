@@ -45,7 +45,7 @@ class Exchange final : public net::Closable,
                        private net::Deadline,
                        private net::Deferred,
                        private Pool::Call,
-                       private Client::User {
+                       private upstream::Connection::User {
 public:
     /// `site`, `origin` and `caller` must last until the exchange is dropped.
     Exchange(Context& context, const Site& site, const Origin& origin, Caller& caller);
@@ -68,8 +68,9 @@ private:
     struct Withheld {
         http::Head head;
         Buffer body;
-        uint64_t ticket = 0;
+        uint64_t sequence = 0;       ///< Of the check that will decide.
         uint64_t times_missing = 0;  ///< Any later finding bears on this reply.
+        uint64_t times_undecided = 0;
         bool ended = false;
     };
 
@@ -77,46 +78,53 @@ private:
     void run_deferred() override;
     void on_deadline(const net::Deadlines& expired) override;
 
-    void on_connection(net::Owned<Client> client) override;
+    void on_connection(net::Owned<upstream::Connection> connection) override;
     void on_turned_away(std::string_view why) override;
-    void on_hold(bool holding) override;
+    void reconsider() override;
     void on_checked() override;
     bool give_way() override;
-    void on_dropped() override;
     bool holds_memory() const override { return upload_.costs_memory(); }
 
     void on_reply_head(const http::Head& head) override;
     void on_reply_body(std::string_view bytes) override;
     void on_reply_end() override;
-    void on_failure(Client& client, const Failure& failure) override;
+    void on_failure(upstream::Connection& connection, const upstream::Failure& failure) override;
     size_t reply_room() override;
     void on_request_room() override;
 
     void invite_body();
     void dispatch();
     bool move_to_successor();
+    upstream::Readiness readiness() const;
+    void keep_holding();
     void send_again();
     void pay_for_memory();
     void begin_reply(const http::Head& head, Caller::Afterwards afterwards);
     void pass_reply_head(const http::Head& head);
-    bool guards_route() const { return route_ && !pool_->settings().no_route_check; }
-    uint64_t times_route_missing() const;
-    void release_client();
+    void withhold(const http::Head& head, const upstream::RouteView& route);
+    const upstream::RouteView* route() const { return backend_->view->find_route(route_); }
+    uint64_t request_check() { return backend_->view->feedback->request_check(route_); }
+    Pool& pool() const { return *backend_->pool; }
+    void release_connection();
     void finish_if_done();
     void watch(bool progressed);
 
     Context& context_;
-    const Site& site_;
+    const Site* site_;
+    std::shared_ptr<const Site> site_of_host_;  ///< Keeps `site_` alive, if that is not the connection's.
     const Origin& origin_;
     Caller* caller_;  ///< Null once the call is over.
-    std::shared_ptr<Pool> pool_;
-    net::Owned<Client> client_;
+    std::shared_ptr<Backend> backend_;
+    net::Owned<upstream::Connection> connection_;
     Upload upload_;
     Record record_;
     std::unique_ptr<Withheld> withheld_;
 
-    std::optional<size_t> route_;  ///< Index into the pool's routes.
-    uint64_t times_failed_when_sent_ = 0;
+    upstream::Route::Id route_ = upstream::Route::none;
+    std::optional<Instant> first_held_;
+    Instant latest_hold_ =
+        Instant::max();  ///< Any later, and its caller would have no time to try elsewhere.
+    uint64_t generation_when_sent_ = 0;
     uint64_t times_missing_when_sent_ = 0;
     uint64_t received_at_renewal_ = 0;
     unsigned times_resent_ = 0;

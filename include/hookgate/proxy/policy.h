@@ -22,14 +22,20 @@ struct Origin {
 /// A reply of hookgate's own.
 struct Refusal {
     int status;
-    std::string_view why;  ///< Never text from outside.
+    std::string_view why;                ///< Never text from outside.
+    bool invites_retry = status == 503;  ///< Only a call that no handler saw gets 503.
 };
 
 inline constexpr Refusal too_much_buffered{503, "too much is buffered"};
 
-struct Route {
-    size_t backend;               ///< Index into the site's pools.
-    std::optional<size_t> route;  ///< Index into that backend's routes.
+/// The API server ignores a failure of an optional webhook, but first makes each retry that it is invited to.
+inline Refusal route_not_ready(const upstream::Route& route) {
+    return {503, "the route is not ready", !route.optional};
+}
+
+struct Target {
+    size_t backend;  ///< Index into the site's backends.
+    upstream::Route::Id route;
 };
 
 /// The caller's address: the connection's, or what trusted forwarders say that it was before them.
@@ -37,12 +43,21 @@ struct Route {
 std::optional<Ip> client_address(const http::Head& request, const Origin& origin,
                                  const config::Settings& settings);
 
-std::variant<Route, Refusal> admit(const http::Head& request, const Origin& origin, const Site& site,
-                                   const Context& context);
+/// The site that a request is for, if that is not the connection's. Only a caller that sent no SNI can reach
+/// one, and only where the handshake that it has made would have done for that site too.
+std::shared_ptr<Site> site_for_host(const http::Head& request, const Origin& origin, const Site& site,
+                                    const Context& context);
+
+std::variant<Target, Refusal> admit(const http::Head& request, const Origin& origin, const Site& site,
+                                    const Context& context);
 
 /// Writes the request line and fields for the backend. The caller adds end_of_head, and framing where
 /// the request has no length.
 void write_forwarded_head(Buffer& out, const http::Head& request, const Origin& origin,
-                          const config::Settings& settings, const config::Url& backend);
+                          std::string_view identity, const config::Settings& settings,
+                          const config::Url& backend);
+
+/// How long a call may be held, if its target has the API server's `timeout`. What is left is for a retry.
+std::optional<Duration> longest_hold(std::string_view target);
 
 }  // namespace hookgate::proxy

@@ -7,23 +7,22 @@
 
 namespace hookgate::proxy {
 
-/// One worker's connections to one backend, and the calls that wait for them.
-class Pool final : private Client::User {
+/// One worker's connections to one server, and the calls that wait for it.
+class Pool final : private upstream::Connection::User {
 public:
     class Call : public Link {
     public:
-        /// The call must give the client back with release().
-        virtual void on_connection(net::Owned<Client> client) = 0;
+        /// The call must give the connection back with release().
+        virtual void on_connection(net::Owned<upstream::Connection> connection) = 0;
         /// No connection will come. `why` is safe to show to the caller.
         virtual void on_turned_away(std::string_view why) = 0;
-        /// The pool has begun or ceased to wait for a lost backend.
-        virtual void on_hold(bool holding) = 0;
-        /// A check has ended, since some call that had a connection asked for one.
+        /// The call is waiting, and what is known of its backend may have changed. A held call also hears
+        /// this every few milliseconds, to keep its own time.
+        virtual void reconsider() = 0;
+        /// The call has had a connection, and a check may have ended.
         virtual void on_checked() = 0;
         /// Ends the call if its caller has stalled with a connection that others need.
         virtual bool give_way() = 0;
-        /// Some site has dropped the pool, so a waiting call may belong in another.
-        virtual void on_dropped() = 0;
         /// Whether it draws on the buffer budget.
         virtual bool holds_memory() const = 0;
 
@@ -32,54 +31,67 @@ public:
 
     private:
         friend class Pool;
-        bool waiting_ = false;
+
+        /// The call depends on a connection that the server may not have accepted yet.
+        struct AcceptWait : Link {
+            Instant since;
+        };
+
+        enum class Place : uint8_t { elsewhere, queued, held };
+
+        Place place_ = Place::elsewhere;
+        AcceptWait accept_wait_;
     };
 
-    Pool(Context& context, std::shared_ptr<const BackendView> view);
+    Pool(Context& context, std::shared_ptr<const upstream::EndpointView> view);
     Pool(const Pool&) = delete;
     Pool& operator=(const Pool&) = delete;
 
-    void update(std::shared_ptr<const BackendView> view);
-    /// Lets each waiting call move to the pool that its site has now.
-    void hand_over();
-    /// The backend has left the settings. Calls under way go on, but nobody checks it any more.
-    void retire();
+    void update(std::shared_ptr<const upstream::EndpointView> view);
+    /// Tells each call that the views have changed.
+    void notify_calls();
 
     /// Finds the call a connection, perhaps before returning. `whole` says that its request has fully
     /// arrived, so that slow senders cannot crowd it out; say so again when that changes.
     void enqueue(Call& call, bool whole);
+    /// Counts the call as waiting, but gives it no connection until it is enqueued.
+    void hold(Call& call);
     void leave(Call& call);
     void turn_away(Call& call);
-    /// Of the waiting calls whose end would ease `limit`. Null if there is none.
+    /// Of the waiting calls whose end would ease `limit`, a held one for choice. Null if there is none.
     Call* newest_waiting(Limit limit);
-    void release(net::Owned<Client> client, bool reusable);
+    void release(net::Owned<upstream::Connection> connection, bool reusable);
 
-    /// Has the backend checked. Returns a ticket for has_checked().
-    uint64_t ask_for_check();
-    bool has_checked(uint64_t ticket) const { return view_->checked >= ticket || retired_; }
-    /// Has the backend checked, and holds all calls until then.
-    void suspect();
+    /// The call waits for a check, which a server with few workers accepts only once another connection ends.
+    void await_accept(Call& call);
+    void end_accept_wait(Call& call) { call.accept_wait_.unlink(); }
 
-    const BackendView& view() const { return *view_; }
-    const config::Backend& settings() const { return view_->link->settings; }
-    bool retired() const { return retired_; }
-    size_t waiting() const { return waiting_; }
-    /// Whether waiting calls wait for more than a dial.
-    bool congested() const { return holding_ || waiting_ > dialing_.size(); }
+    /// The server may have restarted, so no call should be sent until it has been checked.
+    void recheck();
+    bool needs_recheck() const { return view_->checked < recheck_sequence_; }
+
+    const upstream::EndpointView& view() const { return *view_; }
+    size_t waiting() const { return queued_ + held_; }
+    size_t queued() const { return queued_; }
+    /// Whether queued calls wait for more than a dial.
+    bool congested() const { return queued() > dialing_.size(); }
 
 private:
     struct Idle {
-        net::Owned<Client> client;
+        net::Owned<upstream::Connection> connection;
         Instant since;
     };
 
-    void on_connected(Client& client) override;
-    void on_failure(Client& client, const Failure& failure) override;
+    void on_connected(upstream::Connection& connection) override;
+    void on_failure(upstream::Connection& connection, const upstream::Failure& failure) override;
 
-    void reconsider();
+    void move(Call& call, Call::Place place, List<Call>& list);
+    void limit_queue();
     void serve_waiting();
     Call& next_waiting();
-    void keep(net::Owned<Client> client);
+    void on_poll();
+    bool should_free_a_worker();
+    void keep(net::Owned<upstream::Connection> connection);
     void forbid_reuse(Duration time);
     void drop_stale();
     void relieve_pressure();
@@ -87,20 +99,22 @@ private:
     size_t connections() const { return lent_ + idle_.size() + dialing_.size(); }
 
     Context& context_;
-    std::shared_ptr<const BackendView> view_;
-    std::vector<net::Owned<Client>> dialing_;
+    std::shared_ptr<const upstream::EndpointView> view_;
+    std::vector<net::Owned<upstream::Connection>> dialing_;
     std::vector<Idle> idle_;  ///< Oldest first.
     size_t lent_ = 0;
     List<Call> whole_calls_;
     List<Call> partial_calls_;
+    List<Call> held_calls_;
     List<Call> active_calls_;
-    size_t waiting_ = 0;
+    List<Call::AcceptWait> accept_waits_;
+    size_t queued_ = 0;
+    size_t held_ = 0;
     net::Timer idle_timer_;
     net::Timer pressure_timer_;
-    uint64_t suspicion_ticket_ = 0;
+    net::Timer poll_timer_;
+    uint64_t recheck_sequence_ = 0;
     Instant no_reuse_until_;
-    bool holding_ = false;
-    bool retired_ = false;
     bool partial_call_is_next_ = false;
 };
 

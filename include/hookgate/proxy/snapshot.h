@@ -1,7 +1,5 @@
 #pragma once
 
-#include <atomic>
-#include <functional>
 #include <memory>
 #include <optional>
 #include <unordered_map>
@@ -12,37 +10,11 @@
 #include "hookgate/certs/identity.h"
 #include "hookgate/config/settings.h"
 #include "hookgate/gate/gate.h"
-#include "hookgate/proxy/client.h"
 #include "hookgate/proxy/stats.h"
+#include "hookgate/upstream/views.h"
 
 /// What the supervisor tells workers. All of it is immutable once published, but for counters.
 namespace hookgate::proxy {
-
-/// One backend for as long as its settings stand, and the workers' way to ask for a check of it.
-struct BackendLink {
-    config::Backend settings;
-    std::function<void()> wake_supervisor;
-    std::atomic<uint64_t> last_ticket = 0;
-
-    /// The ticket is answered once a view's `checked` reaches it.
-    uint64_t ask_for_check() {
-        const uint64_t ticket = ++last_ticket;
-        wake_supervisor();
-        return ticket;
-    }
-};
-
-struct BackendView {
-    std::shared_ptr<BackendLink> link;
-    Destination destination;
-    gate::Availability availability = gate::Availability::down;
-    uint64_t checked = 0;
-    // Counts and not flags, because a worker may skip views.
-    uint64_t times_failed = 0;  ///< Checks that found anything but a pass or an unknown route.
-    std::vector<uint64_t> times_route_missing;  ///< For each route that is checked.
-
-    bool operator==(const BackendView&) const = default;
-};
 
 struct SiteView {
     std::shared_ptr<const config::Site> settings;
@@ -51,8 +23,8 @@ struct SiteView {
     certs::SharedIdentity identity;  ///< Null while any condition other than the backends is unmet.
     certs::SharedBundle client_trust;
     uint64_t session_scope = 0;
-    std::vector<std::shared_ptr<const BackendView>> backends;  ///< Longest prefix first.
-    std::vector<std::string> awaited_paths;  ///< The cluster calls them, but no backend has them yet.
+    std::vector<std::shared_ptr<const upstream::BackendView>> backends;  ///< Longest prefix first.
+    std::vector<upstream::Route> unserved_routes;  ///< The cluster calls them, but they lie under no prefix.
 
     bool operator==(const SiteView&) const = default;
 };

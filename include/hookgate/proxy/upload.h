@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "hookgate/base/budget.h"
-#include "hookgate/proxy/client.h"
+#include "hookgate/upstream/connection.h"
 
 namespace hookgate::proxy {
 
@@ -26,10 +26,10 @@ public:
     void end();
 
     /// Sends what there is, and from now on what comes. A second time, only after rewind().
-    void attach(Client& client);
-    /// Sends more, when the client has room again.
+    void attach(upstream::Connection& connection);
+    /// Sends more, when the connection has room again.
     void pump();
-    void detach() { client_ = nullptr; }
+    void detach() { connection_ = nullptr; }
     /// Prepares to send it all again. False if some of it is gone.
     bool rewind();
     /// It will not be sent again, so copies can go.
@@ -60,7 +60,7 @@ private:
     Buffer head_;
     Buffer body_;
     Budget::Share share_;
-    Client* client_ = nullptr;
+    upstream::Connection* connection_ = nullptr;
     std::optional<uint64_t> length_;
     uint64_t received_ = 0;
     size_t sent_ = 0;      ///< Of body_.

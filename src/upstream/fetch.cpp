@@ -1,9 +1,9 @@
-#include "hookgate/proxy/fetch.h"
+#include "hookgate/upstream/fetch.h"
 
 #include "hookgate/base/text.h"
 #include "hookgate/http/writer.h"
 
-namespace hookgate::proxy {
+namespace hookgate::upstream {
 namespace {
 
 constexpr Duration time_for_goodbye{100};
@@ -22,28 +22,31 @@ Fetch::Fetch(net::Loop& loop, const Destination& destination, Request request,
                                        "no answer within " + duration_text(request_.timeout)};
                  conclude();
              }),
-      client_(net::make_owned<Client>(loop, destination, static_cast<User&>(*this))) {
+      connection_(net::make_owned<Connection>(loop, destination, static_cast<User&>(*this))) {
     timer_.start(request_.timeout);
 }
 
 void Fetch::close() {
     timer_.stop();
-    client_.reset();
+    connection_.reset();
 }
 
-void Fetch::on_connected(Client& client) {
-    if (request_.method.empty()) return client.trust() != nullptr ? leave_politely() : conclude();
+void Fetch::on_connected(Connection& connection) {
+    if (request_.method.empty() && connection.trust() != nullptr) return leave_politely();
+    if (request_.method.empty()) {
+        connection.say_goodbye();
+        return request_.on_connected();
+    }
 
-    client.begin_call(request_.method == "HEAD");
-    Buffer& out = client.stream().output();
+    connection.begin_call(request_.method == "HEAD");
+    Buffer& out = connection.stream().output();
     http::write_request_line(out, request_.method, request_.target);
     http::write_field(out, "Host", request_.host);
     http::write_field(out, "User-Agent", "hookgate");
     http::write_field(out, "Accept", "*/*");
-    if (!request_.bearer_token.empty())
-        http::write_field(out, "Authorization", "Bearer " + request_.bearer_token);
-    if (request_.method.starts_with('P')) http::write_length(out, 0);  // POST, PUT and PATCH.
-    out.append("Connection: close\r\n", http::end_of_head);
+    out.append(request_.fields.view());
+    if (request_.method.starts_with('P')) http::write_length(out, request_.body.size());  // POST, PUT, PATCH
+    out.append("Connection: close\r\n", http::end_of_head, request_.body);
 }
 
 void Fetch::on_reply_head(const http::Head& head) {
@@ -61,8 +64,10 @@ void Fetch::on_reply_end() {
     conclude();
 }
 
-void Fetch::on_failure(Client& /*client*/, const Failure& failure) {
-    if (leaving_) return conclude();
+void Fetch::on_failure(Connection& connection, const Failure& failure) {
+    const bool awaits_close =
+        request_.method.empty() && connection.trust() == nullptr && connection.connected();
+    if (leaving_ || awaits_close) return conclude();
     reply_.failure = failure;
     failure.kind == Failure::Kind::untrusted ? leave_politely() : conclude();
 }
@@ -70,7 +75,7 @@ void Fetch::on_failure(Client& /*client*/, const Failure& failure) {
 /// A TLS server that is cut off right after its handshake logs an error.
 void Fetch::leave_politely() {
     leaving_ = true;
-    client_->say_goodbye();
+    connection_->say_goodbye();
     timer_.start(time_for_goodbye);
 }
 
@@ -79,4 +84,4 @@ void Fetch::conclude() {
     on_done_(std::move(reply_));
 }
 
-}  // namespace hookgate::proxy
+}  // namespace hookgate::upstream

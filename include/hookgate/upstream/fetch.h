@@ -4,22 +4,26 @@
 #include <optional>
 #include <string>
 
-#include "hookgate/proxy/client.h"
+#include "hookgate/upstream/connection.h"
 
-namespace hookgate::proxy {
+namespace hookgate::upstream {
 
 /// One request of hookgate's own, on a connection of its own.
-class Fetch final : public net::Closable, private Client::User {
+class Fetch final : public net::Closable, private Connection::User {
 public:
     struct Request {
-        std::string method;  ///< Empty: only connect.
+        std::string method;  ///< Empty: only connect, close, and wait for the server to close too.
         std::string target;
         std::string host;
-        std::string bearer_token;
+        Buffer fields;  ///< Further ones, as HTTP/1 writes them.
+        std::string body;
         Duration timeout{};
         size_t body_kept = 0;  ///< The rest is read and dropped.
         /// If set, takes the body of a 200 as it comes.
         std::function<void(std::string_view)> on_body;
+        /// With no method: called once a plain connection is made. A TLS handshake needs a server that runs,
+        /// so there the fetch ends instead.
+        std::function<void()> on_connected;
     };
 
     struct Reply {
@@ -36,11 +40,11 @@ public:
 private:
     void close() override;
 
-    void on_connected(Client& client) override;
+    void on_connected(Connection& connection) override;
     void on_reply_head(const http::Head& head) override;
     void on_reply_body(std::string_view bytes) override;
     void on_reply_end() override;
-    void on_failure(Client& client, const Failure& failure) override;
+    void on_failure(Connection& connection, const Failure& failure) override;
 
     bool streams() const { return request_.on_body && reply_.status == 200; }
     void leave_politely();
@@ -50,8 +54,8 @@ private:
     Reply reply_;
     std::function<void(Reply)> on_done_;
     net::Timer timer_;
-    net::Owned<Client> client_;
+    net::Owned<Connection> connection_;
     bool leaving_ = false;
 };
 
-}  // namespace hookgate::proxy
+}  // namespace hookgate::upstream

@@ -8,7 +8,7 @@
 #include "hookgate/net/dialer.h"
 #include "hookgate/net/stream.h"
 
-namespace hookgate::proxy {
+namespace hookgate::upstream {
 
 struct Destination {
     std::vector<net::Address> addresses;
@@ -32,22 +32,25 @@ struct Failure {
     Kind kind;
     std::string why;
     std::string fix;  ///< Set for Kind::untrusted.
+
+    /// Whether a connection was made, or may yet be.
+    bool was_connected() const { return kind >= Kind::unseen; }
 };
 
 /// An HTTP/1.1 connection to a server, one call at a time. Forwarding, checks, `status` and the cluster watch
 /// all use it. Its user writes requests to stream(), and sets the time limits.
-class Client final : public net::Closable, private net::Stream::Reader, private http::Parser::Handler {
+class Connection final : public net::Closable, private net::Stream::Reader, private http::Parser::Handler {
 public:
     /// Views last until the callback returns.
     class User {
     public:
-        virtual void on_connected(Client& /*client*/) {}
+        virtual void on_connected(Connection& /*connection*/) {}
         /// Interim heads come here too.
         virtual void on_reply_head(const http::Head& /*head*/) {}
         virtual void on_reply_body(std::string_view /*bytes*/) {}
         virtual void on_reply_end() {}
-        /// The client is of no further use.
-        virtual void on_failure(Client& client, const Failure& failure) = 0;
+        /// The connection is of no further use.
+        virtual void on_failure(Connection& connection, const Failure& failure) = 0;
         virtual size_t reply_room() { return tls::record_size; }
         virtual void on_request_room() {}
 
@@ -55,7 +58,7 @@ public:
         ~User() = default;
     };
 
-    Client(net::Loop& loop, const Destination& destination, User& user);
+    Connection(net::Loop& loop, const Destination& destination, User& user);
 
     void set_user(User& user) { user_ = &user; }
 
@@ -77,6 +80,11 @@ public:
     /// Whether the server has sent bytes that belong to no reply.
     bool sent_strays() const { return sent_strays_; }
     const tls::ClientContext* trust() const { return tls_.get(); }
+    /// How many calls have begun on it.
+    unsigned calls() const { return calls_; }
+
+    /// That of the server when the connection was made. Its pool sets it.
+    uint64_t generation = 0;
 
 private:
     void close() override;
@@ -113,4 +121,4 @@ private:
     bool spent_ = false;
 };
 
-}  // namespace hookgate::proxy
+}  // namespace hookgate::upstream

@@ -1,10 +1,10 @@
-#include "hookgate/proxy/client.h"
+#include "hookgate/upstream/connection.h"
 
 #include "hookgate/base/text.h"
 #include "hookgate/certs/servers.h"
 #include "hookgate/net/sockets.h"
 
-namespace hookgate::proxy {
+namespace hookgate::upstream {
 namespace {
 
 using Kind = Failure::Kind;
@@ -15,7 +15,7 @@ constexpr unsigned most_interim_replies = 16;
 
 }  // namespace
 
-Client::Client(net::Loop& loop, const Destination& destination, User& user)
+Connection::Connection(net::Loop& loop, const Destination& destination, User& user)
     : Closable(loop),
       user_(&user),
       tls_(destination.tls),
@@ -25,13 +25,13 @@ Client::Client(net::Loop& loop, const Destination& destination, User& user)
       parser_(http::Parser::Kind::reply, *this),
       is_tcp_(!destination.addresses.empty() && destination.addresses.front().family() != AF_UNIX) {}
 
-void Client::close() {
+void Connection::close() {
     spent_ = true;
     dialer_.reset();
     stream_.reset();
 }
 
-void Client::on_dialed(Descriptor socket, int error) {
+void Connection::on_dialed(Descriptor socket, int error) {
     dialer_.reset();
     if (!socket)
         return fail(net::is_local_shortage(error) ? Kind::shortage : Kind::unreachable, errno_text(error));
@@ -40,7 +40,7 @@ void Client::on_dialed(Descriptor socket, int error) {
     user_->on_connected(*this);
 }
 
-void Client::on_secured() {
+void Connection::on_secured() {
     if (const auto distrust = stream_->tls()->distrust()) {
         certs::Fault fault = certs::server_fault(distrust->error, distrust->path);
         return fail(Kind::untrusted, std::move(fault.why), std::move(fault.fix));
@@ -48,7 +48,7 @@ void Client::on_secured() {
     user_->on_connected(*this);
 }
 
-void Client::begin_call(bool is_head) {
+void Connection::begin_call(bool is_head) {
     parser_.set_answering_head(is_head);
     sent_before_call_ = stream_->sent();
     ++calls_;
@@ -58,27 +58,27 @@ void Client::begin_call(bool is_head) {
     stream_->resume();
 }
 
-void Client::say_goodbye() {
+void Connection::say_goodbye() {
     spent_ = false;
     stream_->finish();
 }
 
-bool Client::may_be_unseen() const {
+bool Connection::may_be_unseen() const {
     if (reply_begun_) return false;
     return !has_sent() || (is_tcp_ && calls_ > 1 && stream_->acknowledged() <= sent_before_call_);
 }
 
-size_t Client::room() {
+size_t Connection::room() {
     if (!in_call_) return tls::record_size;
     // Nothing is known of a reply before its head, so its first read is a modest one.
     return reply_begun_ ? user_->reply_room() : std::min(user_->reply_room(), 2 * tls::record_size);
 }
 
-void Client::on_room() {
+void Connection::on_room() {
     if (!spent_) user_->on_request_room();
 }
 
-void Client::on_data(std::string_view bytes) {
+void Connection::on_data(std::string_view bytes) {
     if (spent_) return;
     if (!in_call_ || !has_sent()) {
         sent_strays_ = true;
@@ -97,18 +97,18 @@ void Client::on_data(std::string_view bytes) {
     }
 }
 
-void Client::on_head(const http::Head& head) {
+void Connection::on_head(const http::Head& head) {
     is_interim_ = head.status < 200;
     reply_body_ = head.body;
     reusable_ = head.keep_alive;
     user_->on_reply_head(head);
 }
 
-void Client::on_body(std::string_view bytes) {
+void Connection::on_body(std::string_view bytes) {
     if (!spent_) user_->on_reply_body(bytes);
 }
 
-void Client::end_reply(std::string_view strays) {
+void Connection::end_reply(std::string_view strays) {
     in_call_ = false;
     if (!strays.empty()) {
         sent_strays_ = true;
@@ -121,7 +121,7 @@ void Client::end_reply(std::string_view strays) {
     user_->on_reply_end();
 }
 
-void Client::on_end(net::Stream::End end) {
+void Connection::on_end(net::Stream::End end) {
     if (spent_) return;
     reusable_ = false;
     const tls::Session* const tls = stream_->tls();
@@ -137,10 +137,10 @@ void Client::on_end(net::Stream::End end) {
                                                             : "it closed the connection without replying");
 }
 
-void Client::fail(Kind kind, std::string why, std::string fix) {
+void Connection::fail(Kind kind, std::string why, std::string fix) {
     spent_ = true;
     reusable_ = false;
     user_->on_failure(*this, {kind, std::move(why), std::move(fix)});
 }
 
-}  // namespace hookgate::proxy
+}  // namespace hookgate::upstream

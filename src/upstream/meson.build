@@ -1,0 +1,11 @@
+sources += files(
+  'check.cpp',
+  'connection.cpp',
+  'endpoint.cpp',
+  'fetch.cpp',
+  'health_checker.cpp',
+  'path_health.cpp',
+  'review.cpp',
+  'route.cpp',
+  'views.cpp',
+)
