@@ -10,6 +10,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} refuses calls for {{ $labels.site }}. Its /readyz says why."
 
+      - alert: HookgateDegraded
+        expr: max without (reason, condition) (hookgate_degraded) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} serves only part of {{ $labels.site }}. Its /status says why."
+
       - alert: HookgateCertificateEndsSoon
         expr: hookgate_certificate_ends_soon == 1
         for: 5m

@@ -24,8 +24,11 @@ unit_sources = files(
   'gate/gate_test.cpp',
   'http/parser_test.cpp',
   'http/target_test.cpp',
+  'net/listener_lookup_test.cpp',
   'net/proxy_protocol_test.cpp',
   'net/stream_test.cpp',
+  'proxy/policy_test.cpp',
+  'upstream/route_test.cpp',
 )
 
 # Catch2 3 ships its main as a library; with Catch2 2 it is compiled here.

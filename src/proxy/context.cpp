@@ -53,7 +53,7 @@ void Context::apply(std::shared_ptr<const Snapshot> snapshot) {
             *backend = {view, pool};
             site->backends.push_back(backend);
             backends_.push_back(backend);
-            some_backend_is_up_ = some_backend_is_up_ || view->availability == gate::Availability::up;
+            some_backend_is_up_ = some_backend_is_up_ || view->readiness == upstream::Readiness::ready;
         }
         sites_.push_back(site);
     }
@@ -75,8 +75,9 @@ bool Context::shorten_longest_queue(Limit limit, size_t own_queue) {
     for (const std::shared_ptr<Pool>& pool : pools_) {
         // It is worth a call only if the room can go to one that need not wait in the same way.
         const bool has_held = pool->waiting() > pool->queued();
-        const bool crowds_others =
-            has_several_backends() ? has_held || pool->congested() : has_held && some_backend_is_up_;
+        const bool crowds_others = has_several_backends()
+                                       ? has_held || pool->congested()
+                                       : has_held && some_backend_is_up_ && !pool->needs_recheck();
         if (pool->waiting() <= most || !crowds_others) continue;
         if (Pool::Call* const call = pool->newest_waiting(limit)) {
             most = pool->waiting();

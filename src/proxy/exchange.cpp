@@ -142,7 +142,7 @@ void Exchange::pay_for_memory() {
     while (!upload_.charge() && (upload_.collecting() || held() || (queued_ && pool().congested()))) {
         watch(true);
         context_.totals.hit(Limit::buffer_memory);
-        const size_t own_queue = held() ? pool().waiting() : pool().queued();
+        const size_t own_queue = readiness() == Readiness::ready ? pool().queued() : pool().waiting();
         if (!context_.free_memory() && !context_.shorten_longest_queue(Limit::buffer_memory, own_queue))
             return refuse(too_much_buffered);
     }

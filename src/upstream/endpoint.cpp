@@ -42,6 +42,7 @@ void Endpoint::attend() {
         bundle_in_use_ = trust_->state().bundle;
         next_view_.destination.tls =
             std::make_shared<tls::ClientContext>(bundle_in_use_->store.get(), address_.name);
+        if (std::exchange(connecting_, false)) outdated_probe_ = std::move(probe_);
         probe();
     } else if (trust_ && !bundle_in_use_ && trust_->state().problem != problem_) {
         probe();
@@ -88,8 +89,7 @@ void Endpoint::probe() {
                                     [this, trust = next_view_.destination.tls](const Fetch::Reply& reply) {
                                         if (trust == next_view_.destination.tls)
                                             return on_probe_end(reply.failure);
-                                        connecting_ = false;
-                                        probe();
+                                        outdated_probe_.reset();
                                     });
 }
 
@@ -98,8 +98,7 @@ void Endpoint::on_connected() {
     // Without the kernel's word, whatever troubled a worker may have been a restart.
     const net::ListenerLookup::Id listener = listeners_.find(next_view_.destination.addresses);
     const bool may_be_new = listener ? listener != view_->listener : probing_ > view_->checked;
-    if (state_ != State::accepting || may_be_new || next_view_.destination != view_->destination)
-        begin_generation();
+    if (state_ != State::accepting || may_be_new) begin_generation();
     state_ = State::accepting;
     if (!silent()) problem_.reset();
     next_view_.listener = listener;
@@ -190,6 +189,7 @@ void Endpoint::begin_generation() {
 }
 
 void Endpoint::publish() {
+    if (next_view_.destination != view_->destination) begin_generation();
     if (next_view_ != *view_) view_ = std::make_shared<EndpointView>(next_view_);
     watchers_.for_each([](Watcher& watcher) { watcher.on_endpoint_change(); });
 }

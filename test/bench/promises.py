@@ -193,7 +193,8 @@ def sites(trial):
 
     def serve(chosen, route):
         settings = replace_file(rig.new_folder() / "hookgate.toml", toml(site=[
-            {"name": name, "cert_dir": folders[name], "backend": backend, "route": route(name), "route_method": "OPTIONS"}
+            {"name": name, "cert_dir": folders[name], "backend": backend, "route": route(name),
+             "route_method": "OPTIONS"}
             for name in chosen]))
         start = time.perf_counter()
         proxy = trial.start(CORES[-1:], config=settings).wait_ready()

@@ -93,7 +93,8 @@ class Hookgate(Contender):
         host = "" if setup.transport == "unix" else "//127.0.0.1:"
         return [self.path, *flags(
             listen=f"127.0.0.1:{place.port}", probe_listen=f"127.0.0.1:{place.probe_port}", cert=place.pair,
-            backend=f"{setup.transport}:{host}{place.backend}", route="/validate", route_method="OPTIONS", workers=setup.workers,
+            backend=f"{setup.transport}:{host}{place.backend}", route="/validate", route_method="OPTIONS",
+            workers=setup.workers,
             backend_ca=place.ca if setup.transport == "https" else None, access_log=setup.access_log or None,
             client_ca=place.ca if setup.client_certificates else None)]
 

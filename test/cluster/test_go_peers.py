@@ -11,6 +11,7 @@ from harness.files import CertFolder, replace_file
 from harness.go import GoBackend, build_peer, go_verdicts
 from harness.pki import NAME, Authority
 from harness.proxy import run, toml
+from harness.waiting import stays
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +48,7 @@ def test_the_verdict_is_that_of_a_go_client(peer, hookgate, backend, own, tmp_pa
         expected = {chain.label: chain.code if with_ca or not chain.unseen else None for chain in chains}
         config = replace_file(tmp_path / f"{with_ca}.toml", toml(site=[
             {"name": name_of(label), "cert_dir": label, "ca": f"{label}/ca.crt" if with_ca else None,
-             "backend": backend.url, "route": "/validate", "route_method": "OPTIONS"} for label in expected]))
+             "backend": backend.url, "no_route_check": True} for label in expected]))
         assert codes(json.loads(run("check", config=config, json=True).stdout)) == expected
 
         proxy = hookgate.start(config=config)
@@ -85,6 +86,15 @@ def test_checks_leave_a_go_backends_log_clean_whether_it_is_trusted_or_not(peer,
     so_far = backend.connections_ended
     backend.wait_until(lambda: backend.connections_ended >= so_far + 3)
     assert backend.complaints == []
+
+
+def test_an_admission_webhook_is_asked_once_for_each_route_and_logs_no_error_in_a_minute(
+        peer, hookgate, ca, own, tmp_path):
+    backend = own(GoBackend(peer, tmp_path, ca.issue()))
+    proxy = hookgate.serve(backend=backend.url, backend_ca=ca.save(tmp_path / "ca.crt"), admission=True,
+                           route=[f"/admit/{number}" for number in range(10)], route_method=None)
+    assert stays(proxy.ready, 60)
+    assert (backend.complaints, backend.log.count("asked")) == ([], 10)
 
 
 def test_connections_to_a_go_backend_are_pooled_and_resumed(peer, hookgate, ca, own, tmp_path):

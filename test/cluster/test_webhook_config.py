@@ -30,7 +30,8 @@ def follow(kube, tmp_path):
     def options(*references, granted=True):
         folder = tmp_path / kube.unique("credentials")
         options.account = kube.service_account(folder, [rule(each) for each in references if granted])
-        return {"webhook_config": references, "kube_api": kube.url, "kube_credentials": folder, "route": None, "route_method": None}
+        return {"webhook_config": references, "kube_api": kube.url, "kube_credentials": folder, "route": None,
+                "route_method": None}
     return options
 
 

@@ -11,8 +11,8 @@ TEST_CASE("flags alone describe a site") {
         {.label = "hook.svc",
          .certificate = {.cert = "/tls/tls.crt", .key = "/tls/tls.key", .names = {"hook.svc"}},
          .backends = {{.url = {Url::Scheme::http, "app", 8080}, .routes = {"/a", "/b"}, .name = "app"}}}};
-    Settings settings = accepted(
-        load_flags("--cert-dir /tls --backend=http://app:8080 --route /a --route /b --name Hook.svc"));
+    Settings settings = accepted(load_flags(
+        "--cert-dir /tls --backend=http://app:8080 --admission --route /a --route /b --name Hook.svc"));
     settings.cluster.api.reset();
     CHECK(settings == expected);
 }

@@ -52,9 +52,12 @@ TEST_CASE("every process option reaches its member") {
 }
 
 TEST_CASE("every site and backend option reaches its member") {
-    const Backend backend{
-        "",       {Url::Scheme::https, "app", 443}, {"/a"}, "/up", true, "HEAD", {404, 410}, 0s, "/etc/b.crt",
-        "app.svc"};
+    const Backend backend{"",       {Url::Scheme::https, "app", 443},
+                          {"/a"},   "/up",
+                          true,     true,
+                          "HEAD",   {404, 410},
+                          0s,       "/etc/b.crt",
+                          "app.svc"};
     const Site expected{"a.svc",
                         {"/etc/a.crt", "/a.key", "/etc/pass", "/etc/ca.crt", {"a.svc", "::1"}},
                         {backend},
@@ -79,6 +82,7 @@ TEST_CASE("every site and backend option reaches its member") {
         route = "/a"
         health-path = "/up"
         no-route-check = true
+        admission = true
         route-method = "HEAD"
         route-missing-status = [404, 410]
         hold = "0s"
@@ -141,7 +145,7 @@ TEST_CASE("a key in the wrong place is told where to go") {
 
 TEST_CASE("a file as an editor saved it loads the same, or is told why not") {
     CHECK(accepted(load("\xef\xbb\xbf"
-                        "cert-dir = 'tls'\r\nbackend = 'http://127.0.0.1:8080'\r\nroute = '/hook'")) ==
+                        "cert-dir = 'tls'\r\nbackend = 'http://127.0.0.1:8080'\r\nhealth-path = '/up'")) ==
           accepted(load(one_site())));
     check_refused(load(std::string("\xff\xfe#\0\n\0", 6)), "/etc/h.toml:1", "UTF-16");
     check_refused(load("\ncert = \u201ca\u201d"), "/etc/h.toml:2", "curly quotes");

@@ -13,7 +13,7 @@ using Strings = std::vector<std::string>;
 
 /// The least that serves.
 inline std::string one_site() {
-    return "cert-dir = 'tls'\nbackend = 'http://127.0.0.1:8080'\nroute = '/hook'\n";
+    return "cert-dir = 'tls'\nbackend = 'http://127.0.0.1:8080'\nhealth-path = '/up'\n";
 }
 
 inline std::string named_site(const std::string& name) {

@@ -28,7 +28,39 @@ TEST_CASE("a backend needs something to check, and is told what to add") {
     for (const std::string option : {"--route", "--health-path", "--webhook-config", "--no-route-check"}) {
         check_refused(load_flags("--cert /a.pem --backend http://app"), "--backend", option);
     }
-    check_refused(load(one_site() + path("/hook")), "/etc/h.toml:2: backend", "nothing tells");
+    check_refused(load("cert = 'a'\nbackend = 'http://app'\nroute = '/hook'\n" + path("/hook")),
+                  "/etc/h.toml:2: backend", "nothing tells");
+}
+
+TEST_CASE("a route needs a harmless way to be checked, and is offered each") {
+    const std::string flags = "--cert /a.pem --backend http://app --route /hook ";
+    for (const std::string way :
+         {"--health-path /up", "--admission", "--route-method HEAD", "--no-route-check"}) {
+        check_refused(load_flags(flags), "--route", way.substr(0, way.find(' ')));
+        check_refused(load_flags("check " + flags), "--route", "could run its hook");
+        CHECK(load_flags(flags + way));
+    }
+}
+
+TEST_CASE("webhook-config implies admission for the site's own backend alone") {
+    const std::string site =
+        "kube-api = 'https://api'\ncert = 'a'\nbackend = 'http://app'\nroute = '/validate'\nwebhook-config = "
+        "'crd/a'\n";
+    const std::string other = "[[path]]\nprefix = '/git'\nbackend = 'http://git'\nroute = '/git/push'\n";
+    CHECK(accepted(load(site)).sites.at(0).backends.at(0).admission);
+    check_refused(load(site + other), "/etc/h.toml:9: route", "could run its hook");
+    CHECK(accepted(load(site + "admission = true\n" + other)).sites.at(0).backends.at(0).admission);
+}
+
+TEST_CASE("legacy-callers is refused where the API server calls") {
+    CHECK(with_backend("http://app --legacy-callers"));
+    for (const std::string more : {"--admission", "--webhook-config crd/a --kube-api https://api"})
+        check_refused(with_backend("http://app --legacy-callers " + more), "--legacy-callers", "API server");
+}
+
+TEST_CASE("a * in a route stands for a whole segment") {
+    CHECK(with_backend("http://app --route /a/*/b/*"));
+    check_refused(with_backend("http://app --route /hook*"), "--route", "whole segment");
 }
 
 TEST_CASE("trust in a backend is waived only on loopback, and set only for https") {
@@ -86,7 +118,8 @@ TEST_CASE("500 sites load, in order") {
 }
 
 TEST_CASE("a site's route goes to the longest prefix, on whole segments") {
-    const std::string site = "cert = 'a'\nbackend = 'http://app'\nroute = ['/a', '/ab', '/a/b/', '/a/bc']\n";
+    const std::string site =
+        "cert = 'a'\nbackend = 'http://app'\nadmission = true\nroute = ['/a', '/ab', '/a/b/', '/a/bc']\n";
     const auto backends =
         accepted(load(site + path("/a/", "route = '/a'\n") + path("/a/b"))).sites.at(0).backends;
     Strings routes;

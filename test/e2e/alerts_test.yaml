@@ -21,6 +21,20 @@ tests:
           - exp_labels: {severity: critical, instance: a, site: hook}
             exp_annotations: {summary: a refuses calls for hook. Its /readyz says why.}
 
+  - name: a route that stays missing; not one that comes
+    interval: 1m
+    input_series:
+      - series: hookgate_degraded{instance="a", site="hook", condition="backend", reason="route_missing"}
+        values: 1x8
+      - series: hookgate_degraded{instance="b", site="hook", condition="backend", reason="route_missing"}
+        values: 1 1 stale
+    alert_rule_test:
+      - alertname: HookgateDegraded
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, site: hook}
+            exp_annotations: {summary: a serves only part of hook. Its /status says why.}
+
   - name: a certificate near its end; not one that is then renewed
     interval: 1m
     input_series:

@@ -63,7 +63,9 @@ def test_a_new_bundle_neither_cuts_a_check_short_nor_heeds_it(hookgate, backend,
 def test_what_makes_a_backend_trusted(certs, backend, backend_ca, bundle, tmp_path):
     def verdict(identity, env=None, **options):
         backend.tls = identity.server_context()
-        result = run("check", cert_dir=certs.path, backend=backend.url, route="/validate", route_method="OPTIONS", env=env, **options)
+        result = run("check", cert_dir=certs.path, backend=backend.url, route="/validate",
+                     route_method="OPTIONS",
+                     env=env, **options)
         assert ("not trusted" in result.stdout) == bool(result.returncode), result.stdout + result.stderr
         return result.returncode == 0
 
@@ -94,7 +96,9 @@ def test_each_kind_of_distrust_has_its_facts_and_its_fix(certs, backend, backend
         (Authority("stranger").issue(), "issued by CN=stranger", "point backend-ca"),
     ]:
         backend.tls = identity.server_context()
-        report = run("check", cert_dir=certs.path, backend=backend.url, route="/validate", route_method="OPTIONS", backend_ca=bundle)
+        report = run("check", cert_dir=certs.path, backend=backend.url, route="/validate",
+                     route_method="OPTIONS",
+                     backend_ca=bundle)
         assert facts in report.stdout and f"Fix: {fix}" in report.stdout
 
 

@@ -92,9 +92,9 @@ def test_every_condition_is_reported_though_an_earlier_one_fails(certs, backend,
 
 
 def test_the_backend_is_asked_once(certs, backend):
-    options = {"cert_dir": certs.path, "backend": backend.url, "route": "/validate", "route_method": "OPTIONS"}
+    options = {"cert_dir": certs.path, "backend": backend.url, "route": "/validate", "route_method": "HEAD"}
     assert run("check", **options).returncode == 0
-    assert [check.path for check in backend.checks] == ["/validate"]
+    assert [check.path for check in backend.checks] == ["/validate", "/hookgate-no-such-path"]
     backend.stop()
     result = run("check", **options)
     assert result.returncode == 1 and "connection refused" in result.stdout

@@ -75,7 +75,8 @@ def test_missing_file_is_named(tmp_path):
 
 def test_flags_win_over_the_file_whose_paths_are_relative_to_it(hookgate, certs, backend, tmp_path):
     path = tmp_path / "hookgate.toml"
-    path.write_text(toml(cert_dir=certs.path.name, backend=backend.url, route=["/absent"], route_method="OPTIONS",
+    path.write_text(toml(cert_dir=certs.path.name, backend=backend.url, route=["/absent"],
+                         route_method="OPTIONS",
                          access_log=True))
     proxy = hookgate.serve(config=path, route="/validate", popen={"cwd": "/"})
     assert proxy.call().status == 200

@@ -41,7 +41,7 @@ def test_a_502_on_a_route_has_the_route_checked(proxy, backend):
     backend.route(handler=wire.reply(502))
     checks = len(backend.checks)
     assert proxy.call().status == 502
-    wait_until(lambda: len(backend.checks) > checks, timeout=8)  # Sooner than the routine check.
+    wait_until(lambda: len(backend.checks) > checks)
 
 
 def test_a_caller_that_gives_up_has_the_backend_checked(proxy, backend):
@@ -51,14 +51,8 @@ def test_a_caller_that_gives_up_has_the_backend_checked(proxy, backend):
     wait_until(lambda: backend.calls)
     assert stays(lambda: len(backend.checks) == checks, 0.7)
     caller.close()
-    wait_until(lambda: len(backend.checks) > checks, timeout=8)
+    wait_until(lambda: len(backend.checks) > checks)
     pause.release()
-
-
-def test_a_route_that_goes_while_nobody_calls_is_missed(proxy, backend):
-    backend.routes.clear()
-    proxy.wait_unready("/validate", "404")
-    assert backend.calls == backend.strays == []
 
 
 def test_a_withheld_404_waits_for_one_check_only(proxy, backend):

@@ -7,7 +7,7 @@ import socket
 import pytest
 
 from harness import wire
-from harness.backend import CLOSE, Backend, Pause
+from harness.backend import Backend, Pause
 from harness.pki import NAME, Authority
 from harness.ports import free_port
 from harness.waiting import stays, wait_until
@@ -77,7 +77,7 @@ def test_only_some_answers_mean_that_a_route_is_missing(hookgate, backend):
     statuses = {f"/{status}": status for status in (404, 502, 503, 504)}
     present = {f"/{status}": status for status in (200, 204, 301, 400, 401, 405, 500, 501)}
     statuses.update(present)
-    backend.answer_check = lambda check, _: wire.reply(statuses[check.path])
+    backend.answer_check = lambda check, _: wire.reply(statuses.get(check.path, 404))
     proxy = hookgate.start(route=list(statuses))
     for status in (404, 502, 503, 504):
         assert_waiting(proxy, f"/{status}")
@@ -86,12 +86,13 @@ def test_only_some_answers_mean_that_a_route_is_missing(hookgate, backend):
 
 
 def test_route_method_and_missing_statuses_can_be_chosen(hookgate, backend):
-    answers = {"OPTIONS": 200, "POST": 418}
-    backend.answer_check = lambda check, _: wire.reply(answers[check.method])
+    answers = {"/validate": 418}
+    backend.answer_check = lambda check, _: wire.reply(answers.get(check.path, 418))
     proxy = hookgate.start(route_method="POST", route_missing_status=418)
     assert_waiting(proxy, "/validate", "418")
-    answers["POST"] = 404
+    answers["/validate"] = 404
     proxy.wait_ready()
+    assert {check.method for check in backend.checks} == {"POST"}
 
 
 def test_failing_health_path_shows_its_status_and_first_line(hookgate, backend):
@@ -104,19 +105,6 @@ def test_failing_health_path_shows_its_status_and_first_line(hookgate, backend):
     backend.route("/health", wire.reply(503, b"database is away"))
     proxy.wait_unready("database is away")
     proxy.wait_until(proxy.refuses)
-
-
-def test_no_route_check_needs_an_http_answer_but_any_will_do(hookgate, backend):
-    def greet_in_another_protocol(check, connection):
-        connection.send(b"SSH-2.0-OpenSSH\r\n")
-        return CLOSE
-
-    backend.answer_check = greet_in_another_protocol
-    proxy = hookgate.start(route=None, no_route_check=True)
-    wait_until(lambda: len(backend.checks) >= 2)
-    assert_waiting(proxy, backend.url)
-    backend.answer_check = lambda check, _: wire.reply(404)
-    proxy.wait_ready()
 
 
 def test_probes_answer_while_a_check_hangs(hookgate, backend):

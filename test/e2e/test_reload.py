@@ -61,8 +61,8 @@ def test_a_wrong_file_is_reported_and_changes_nothing(hookgate, file, sites):
     moved = {**first.options, "backend": second.backend.url}
     file.reload(proxy, result="refused", site=[moved, {**second.options, "hold": "soon"}])
 
-    proxy.wait_log("settings refused", f"{file.path}:13", "hold")
-    assert f"{file.path}:13" in proxy.status()["warnings"][0]
+    proxy.wait_log("settings refused", f"{file.path}:15", "hold")
+    assert f"{file.path}:15" in proxy.status()["warnings"][0]
     file.path.unlink()
     proxy.signal(signal.SIGHUP)
     proxy.wait_metric("settings_reloads_total", 2, result="refused")

@@ -33,13 +33,16 @@ def test_alert_rules_pass_their_tests():
 
 def test_alert_rules_name_series_that_exist(hookgate, backend):
     """A counter must be there before its first event, or `increase` misses that event."""
-    backend.stop()
-    proxy = hookgate.start()
-    proxy.wait_unready(backend.url)
-    proxy.wait_metric("certificate_loads_total", 1)
+    backend.route("/mutate")
+    proxy = hookgate.serve(route=["/validate", "/mutate"], hold="0s")
+    del backend.routes["/mutate"]
+    proxy.call(target="/mutate")
     samples = proxy.probe("/metrics").text
+    backend.stop()
+    proxy.wait_unready(backend.url)
+    samples += proxy.probe("/metrics").text
     selectors = re.findall(r'(hookgate_\w+)(?:{(\w+="\w+")})?', (PACKAGING / "alerts.yaml").read_text())
-    assert len(selectors) == 5
+    assert len(selectors) == 6
     for name, label in selectors:
         assert re.search(rf"^{name}\b.*{label}", samples, re.MULTILINE), name
 

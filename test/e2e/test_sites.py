@@ -102,6 +102,28 @@ def test_a_host_of_another_site_gets_421(start, sites):
     assert proxy.connect(name=first.name).call(host="nobodys.example.com").status == 200
 
 
+def test_with_no_sni_the_host_chooses_among_the_sites_that_one_certificate_covers(start, sites, ca, tmp_path):
+    first, second, third = sites
+    clients = Authority("clients")
+    first.options["client_ca"] = third.options["client_ca"] = clients.save(tmp_path / "clients.crt")
+    second.options["allow_from"] = "127.0.0.5"
+    first.certs.swap_symlink(ca.issue(names=["127.0.0.1", first.name]))
+    proxy = start().wait_ready()
+
+    def dial(source="127.0.0.5"):
+        return proxy.connect(ca.client_context(clients.issue()), name="127.0.0.1", source=source)
+
+    assert second.call(dial()).status == 421
+    first.certs.swap_symlink(ca.issue(names=["127.0.0.1", "*.example.com"]))
+    proxy.wait_metric("certificate_loads_total", 2, site=first.name)
+    connection = dial()
+    assert [site.call(connection).status for site in sites] == [200, 200, 421]
+    assert second.call(dial("127.0.0.6")).status == 403
+    identities = [[call.get("X-Client-Identity") for call in site.backend.calls] for site in sites]
+    assert identities == [["hook.default.svc"], [None], []]
+    proxy.wait_metric("calls_total", 1, site=second.name, code=200)
+
+
 @pytest.mark.parametrize("version", [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3])
 def test_a_session_resumes_only_on_its_own_site(start, sites, ca, version):
     first, second, _ = sites

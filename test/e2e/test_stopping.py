@@ -9,6 +9,7 @@ import pytest
 
 from harness import wire
 from harness.backend import Pause
+from harness.callers import assert_invites_retry
 from harness.waiting import stays, wait_until
 
 # Longer than any test waits, so that a delay which should be skipped fails the test.
@@ -74,17 +75,14 @@ def test_connections_in_the_queue_are_served(hookgate, ca, own):
     assert proxy.wait_exit() == 0
 
 
-def test_held_call_is_still_delivered_while_stopping(hookgate, backend):
-    proxy = hookgate.serve(hold=FOREVER, drain_delay="0s")
+def test_nothing_is_held_while_stopping(hookgate, backend):
+    proxy = hookgate.serve(hold=FOREVER, drain_delay=FOREVER)
     backend.stop()
     connection = proxy.connect().send(wire.request(body=b"held"))
     proxy.wait_metric("held_calls", 1)
     proxy.signal(signal.SIGTERM)
-    proxy.wait_until(proxy.refuses)
-    backend.start()
-    assert connection.read_reply().body == b"held"
-    connection.close()
-    assert proxy.wait_exit() == 0
+    assert_invites_retry(connection.read_reply())
+    assert_invites_retry(proxy.call())
 
 
 def test_drain_timeout_ends_a_call_that_never_finishes(hookgate, backend):
@@ -102,8 +100,10 @@ def test_gate_that_never_opened_skips_the_delay(hookgate, backend):
     assert proxy.stop(signal.SIGTERM) == 0
 
 
-def test_sighup_disturbs_nothing(proxy):
+@pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGUSR1, signal.SIGXFSZ],
+                         ids=lambda each: each.name)
+def test_other_signals_disturb_nothing(proxy, number):
     connection = proxy.connect()
-    proxy.signal(signal.SIGHUP)
+    proxy.signal(number)
     assert stays(proxy.ready, 0.2)
     assert not connection.call().closes

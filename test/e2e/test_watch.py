@@ -10,7 +10,6 @@ from harness.mock_api import MockApi, client_config, webhooks
 from harness.pki import Authority
 from harness.proxy import run
 from harness.sites import SettingsFile
-from harness.wire import request
 
 EXPIRED = {"kind": "Status", "metadata": {}, "code": 410, "message": "too old resource version"}
 
@@ -231,7 +230,7 @@ def test_name_selects_ours_among_other_services(hookgate, api, ca):
 def test_a_new_path_is_awaited_while_the_others_serve(following, ca, backend):
     proxy, watch = following
     watch.event("MODIFIED", webhooks(client_config(ca.pem), client_config(ca.pem, path="/new")))
-    proxy.wait_log("cannot be followed yet", "/new gave 404")
+    proxy.wait_log("degraded", "/new gave 404")
     assert "/new gave 404" in proxy.site()["warnings"][0]
     answer = proxy.call(target="/new")
     assert (answer.status, answer.get("Retry-After"), backend.strays) == (503, "1", [])
@@ -241,8 +240,8 @@ def test_a_new_path_is_awaited_while_the_others_serve(following, ca, backend):
     proxy.wait_until(lambda: proxy.call(target="/new").status == 200)
     assert proxy.site()["warnings"] == proxy.lines("not ready") == []
     del backend.routes["/new"]
-    proxy.connect().send(request(target="/new"))
-    proxy.wait_unready("/new gave 404")
+    assert proxy.call(target="/new").status == 503
+    assert proxy.ready() and proxy.call().status == 200
 
 
 def test_another_host_is_ours_only_while_it_is_covered_and_ours_is_gone(following, ca, certs, backend):
@@ -250,7 +249,7 @@ def test_another_host_is_ours_only_while_it_is_covered_and_ours_is_gone(followin
     ours, other = client_config(ca.pem), client_config(ca.pem, "other", "/other")
     backend.route("/other")
     watch.event("MODIFIED", webhooks(other))
-    proxy.wait_log("cannot be followed yet", "none is for hook.default.svc")
+    proxy.wait_log("degraded", "none is for hook.default.svc")
     assert "other.default.svc" in proxy.site()["warnings"][0] and proxy.call().status == 200
 
     certs.swap_symlink(ca.issue(names=["*.default.svc"]))
@@ -312,5 +311,6 @@ def test_a_reload_keeps_what_the_cluster_cannot_tell_again(hookgate, api, ca, go
 def test_among_several_sites_it_needs_a_name(api, certs, backend, tmp_path):
     site = {"cert_dir": certs.path, "backend": backend.url}
     result = run("check", config=SettingsFile(tmp_path).write(kube_api=api.url, site=[
-        {**site, "webhook_config": "validating/hook"}, {**site, "name": "localhost", "route": "/validate", "route_method": "OPTIONS"}]))
+        {**site, "webhook_config": "validating/hook"},
+        {**site, "name": "localhost", "no_route_check": True}]))
     assert result.returncode == 2 and 'add name = "SERVICE.NAMESPACE.svc"' in result.stderr

@@ -18,7 +18,7 @@ constexpr gate::Gate::Timing gate_timing{.drain_delay = 5s, .drain_timeout = 4s,
 
 /// One site, driven as the supervisor drives it, beside a plain record of what has happened.
 struct World {
-    static constexpr std::string_view events = "cpfmtTisb";
+    static constexpr std::string_view events = "cpfwtTisb";
 
     Instant now;
     gate::Backend backend{hold};
@@ -29,25 +29,27 @@ struct World {
     bool busy = false;
 
     bool has_passed = false;
-    int misses = 0;
+    bool awaits_answer = false;
     std::optional<Instant> lost_at;
     std::optional<Instant> stopped_at;
     bool has_been_ready = false;
 
     void check(Check result) {
         backend.record(result, now);
-        misses = result == Check::missed ? misses + 1 : 0;
         has_passed = has_passed || result == Check::passed;
         if (result == Check::passed) lost_at.reset();
-        if (has_passed && !lost_at && (result == Check::failed || misses == 3)) lost_at = now;
+        if (has_passed && !lost_at && result == Check::failed) lost_at = now;
+        awaits_answer = result == Check::pending && is_held();
     }
+
+    bool is_held() const { return lost_at && (now < *lost_at + hold || awaits_answer); }
 
     void apply(char event) {
         switch (event) {
             case 'c': credentials = !credentials; break;
             case 'p': check(Check::passed); break;
             case 'f': check(Check::failed); break;
-            case 'm': check(Check::missed); break;
+            case 'w': check(Check::pending); break;
             case 'b': port_is_taken = !port_is_taken; break;
             case 't':
             case 'T':
@@ -74,7 +76,7 @@ struct World {
     /// The invariant that is broken, if any.
     std::string_view fault() const {
         const bool up = has_passed && !lost_at;
-        const bool serves = credentials && (up || (lost_at && now < *lost_at + hold));
+        const bool serves = credentials && (up || is_held());
         const bool ended = gate.phase() == Phase::stopped || gate.phase() == Phase::gave_up;
         if (listening && !serves) return "the port is open with no certificate, or no backend in sight";
         if (gate.ready() && !listening) return "ready but not listening";
@@ -143,4 +145,21 @@ TEST_CASE("one backend that is up keeps its site open") {
     CHECK(gate::site_state(true, mixed) == gate::SiteState::open);
     CHECK(gate::site_state(false, mixed) == gate::SiteState::closed);
     CHECK(gate::site_state(true, {}) == gate::SiteState::closed);
+}
+
+TEST_CASE("a backend that returns within its hold keeps the port for as long as it takes to answer") {
+    CHECK(after("cpftwTT").listening);
+    CHECK_FALSE(after("cpftwTTf").listening);
+    CHECK_FALSE(after("cpfTw").listening);
+}
+
+TEST_CASE("silence lasts only while nobody gets an answer") {
+    const auto at = [](int seconds) { return Instant(std::chrono::seconds(seconds)); };
+    gate::Silence silence;
+    silence.on_timeout(at(10), at(5), at(13));
+    CHECK_FALSE(silence.lasting());
+    silence.on_timeout(at(13), at(5), at(19));
+    CHECK(silence.lasting());
+    silence.on_timeout(at(19), at(30), at(31));
+    CHECK_FALSE(silence.lasting());
 }

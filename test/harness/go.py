@@ -46,4 +46,4 @@ class GoBackend(Process):
 
     @property
     def complaints(self):
-        return [line for line in self.log.splitlines() if line not in ("listening", "closed")]
+        return [line for line in self.log.splitlines() if line not in ("listening", "closed", "asked")]

@@ -18,10 +18,14 @@ def client_config(bundle, service="hook", path="/validate"):
     return {"service": {"name": service, "namespace": "default", "path": path}, "caBundle": encode(bundle)}
 
 
+def webhook(name, config, policy="Fail"):
+    return {"name": name, "clientConfig": config, "failurePolicy": policy}
+
+
 def webhooks(*configs, version="1"):
-    """A validating or mutating configuration."""
+    """A validating or mutating configuration, of whole webhooks or of their clientConfig alone."""
     return {"metadata": {"name": "hook", "resourceVersion": version},
-            "webhooks": [{"clientConfig": config} for config in configs]}
+            "webhooks": [each if "clientConfig" in each else {"clientConfig": each} for each in configs]}
 
 
 class Request:

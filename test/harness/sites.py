@@ -19,7 +19,8 @@ class Site:
         self.certs.swap_symlink(self.identity)
         self.backend = own(Backend()).start()
         self.options = {
-            "name": name, "cert_dir": self.certs.path, "backend": self.backend.url, "route": "/validate", "route_method": "OPTIONS"}
+            "name": name, "cert_dir": self.certs.path, "backend": self.backend.url, "route": "/validate",
+            "route_method": "OPTIONS"}
 
     def call(self, connection, body=b"event", target="/validate", **options):
         return connection.call("POST", target, body, host=self.name, **options)

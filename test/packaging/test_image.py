@@ -97,7 +97,8 @@ def test_image_is_small_and_holds_one_program(image):
 
 def test_image_does_the_main_job(image, name_server, ca, own, tmp_path):
     certs, backend = CertFolder(image.folder / "etc/tls"), own(Backend())
-    proxy = own(image.start(ca, tmp_path / "log", cert_dir="/etc/tls", route="/validate", route_method="OPTIONS", drain_delay="0s",
+    proxy = own(image.start(ca, tmp_path / "log", cert_dir="/etc/tls", route="/validate",
+                            route_method="OPTIONS", drain_delay="0s",
                             backend=f"http://webhook.test:{backend.port}"))
     status = Path(f"/proc/{children(proxy.pid)[0]}/status").read_text()
     assert "Uid:\t65532\t" in status and f"NSpid:\t{children(proxy.pid)[0]}\t1\n" in status
@@ -124,6 +125,7 @@ def test_image_trusts_its_system_roots(image, ca, own, tmp_path):
     roots.write_bytes(roots.read_bytes() + ca.pem)
     CertFolder(image.folder / "etc/other").swap_symlink(ca.issue())
     backend = own(Backend(tls=ca.issue().server_context())).start()
-    proxy = own(image.start(ca, tmp_path / "log", cert_dir="/etc/other", route="/validate", route_method="OPTIONS",
+    proxy = own(image.start(ca, tmp_path / "log", cert_dir="/etc/other", route="/validate",
+                            route_method="OPTIONS",
                             backend=backend.url))
     assert proxy.wait_ready().call(body=b"review").body == b"review"

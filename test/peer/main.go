@@ -1,7 +1,8 @@
 // Peer is a TLS caller or a TLS webhook with Go's defaults, as kube-apiserver and controller-runtime are.
 //
 //	peer call                    reads lines of "ADDRESS NAME BUNDLE", and answers each with "ok" or the error
-//	peer serve ADDRESS CERT_DIR  serves /validate, whose reply says how the connection came about
+//	peer serve ADDRESS CERT_DIR  serves /validate, whose reply says how the connection came about, and a
+//	                             second later the admission routes /admit/0 to /admit/9
 package main
 
 import (
@@ -44,6 +45,20 @@ func callEach() {
 	}
 }
 
+// admit logs an error for the requests for which controller-runtime does.
+func admit(reply http.ResponseWriter, call *http.Request) {
+	var review struct {
+		Kind    string
+		Request struct{ UID string }
+	}
+	fmt.Println("asked")
+	err := json.NewDecoder(call.Body).Decode(&review)
+	if err != nil || call.Header.Get("Content-Type") != "application/json" || review.Kind != "AdmissionReview" {
+		log.Println("unable to decode the request:", err)
+	}
+	json.NewEncoder(reply).Encode(map[string]any{"response": map[string]any{"uid": review.Request.UID}})
+}
+
 func serve(address, folder string) {
 	http.HandleFunc("/validate", func(reply http.ResponseWriter, call *http.Request) {
 		if call.URL.Query().Has("close") {
@@ -56,6 +71,11 @@ func serve(address, folder string) {
 		log.Fatal(err)
 	}
 	fmt.Println("listening")
+	time.AfterFunc(time.Second, func() {
+		for number := range 10 {
+			http.HandleFunc(fmt.Sprint("/admit/", number), admit)
+		}
+	})
 	server := &http.Server{ConnState: func(_ net.Conn, state http.ConnState) {
 		if state == http.StateClosed {
 			fmt.Println("closed")

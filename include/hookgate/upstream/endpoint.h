@@ -76,6 +76,8 @@ private:
     net::Resolver resolver_;
     net::Timer next_probe_;
     net::Owned<Fetch> probe_;
+    /// Begun under an earlier bundle. It runs on unheeded, since a server logs a handshake that is cut short.
+    net::Owned<Fetch> outdated_probe_;
     bool connecting_ = false;
 
     State state_ = State::unknown;

@@ -25,6 +25,9 @@ spec:
         # Serves plain HTTP on 127.0.0.1:8080. It needs no certificate and no readiness probe.
         - name: webhook
           image: my-webhook
+          # The kubelet cannot reach loopback, so hookgate answers for it. This fails only if it is frozen.
+          livenessProbe:
+            httpGet: {path: /livez/backend, port: 7080}
           securityContext:
             runAsNonRoot: true
             runAsUser: 65532
