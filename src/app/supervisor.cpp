@@ -251,9 +251,8 @@ void Supervisor::announce() {
     std::string first;
     const auto is_new = [&](const std::string& scope, const Problem& problem) {
         // Each route and each webhook has a fault of its own, which only the wording tells apart.
-        const bool is_of_one_part = problem.code.starts_with("route_") || scope.starts_with("gap ");
-        const std::string key =
-            scope + '\n' + problem.where + '\n' + (is_of_one_part ? problem.why : problem.code);
+        const std::string& identity = scope.starts_with("gap ") ? problem.why : problem.code;
+        const std::string key = scope + '\n' + problem.where + '\n' + identity;
         return !announced_reasons_.contains(*standing.insert(key).first);
     };
     const auto note = [&](const Reason& reason, const std::string& site) {

@@ -326,8 +326,9 @@ void Exchange::on_checked() {
     if (own == nullptr || !own->verifies_404 || backend_->retired ||
         pool().view().generation != generation_when_sent_)
         return refuse(backend_failed);
-    if (own->checked < withheld_->sequence) return;
     if (own->times_missing != withheld_->times_missing) return send_again();
+    if (own->readiness == Readiness::lost) return refuse(backend_failed);
+    if (own->checked < withheld_->sequence) return;
     if (own->times_missing != times_missing_when_sent_ || own->times_undecided != withheld_->times_undecided)
         return refuse(backend_failed);
 

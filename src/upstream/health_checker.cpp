@@ -20,6 +20,16 @@ bool any(const std::list<PathHealth>& routes, Predicate predicate) {
     return std::any_of(routes.begin(), routes.end(), predicate);
 }
 
+/// Dozens of routes that are missing together make one problem. Each `why` reads "KIND: DETAIL".
+void merge(std::vector<Problem>& problems, const Problem& problem) {
+    const auto same = std::find_if(problems.begin(), problems.end(), [&](const Problem& each) {
+        return each.code == problem.code &&
+               each.why_without_paths.empty() == problem.why_without_paths.empty();
+    });
+    if (same == problems.end()) return problems.push_back(problem);
+    if (same->why != problem.why) same->why += ";" + problem.why.substr(problem.why.find(':') + 1);
+}
+
 }  // namespace
 
 HealthChecker::HealthChecker(net::Loop& loop, config::Backend settings, std::shared_ptr<Endpoint> endpoint,
@@ -185,9 +195,11 @@ void HealthChecker::on_result(PathHealth& path, const Check::Result& result) {
         if (is_health || !endpoint_->view()->listener) forget_routes(&path);
     } else if (before != State::passing && path.state == State::passing) {
         last_route_came_ = now;
-        // Routes come together.
+        // Routes come together, so the wait for the others starts afresh.
         for (PathHealth& route : routes_) {
-            if (route.state == State::failing) route.request_check(now);
+            if (route.state != State::failing) continue;
+            route.state_since = now;
+            if (!route.check) route.request_check(now);
         }
     }
 
@@ -265,10 +277,18 @@ std::vector<Problem> HealthChecker::find_problems() const {
 
     std::vector<Problem> problems;
     for (const PathHealth& route : routes_) {
-        if (!route.is_served() && route.finding) add_once(problems, *route.finding);
+        if (!route.is_served() && route.finding) merge(problems, *route.finding);
     }
     // The last reason stands until a check gives another.
     return problems.empty() ? problems_ : problems;
+}
+
+bool HealthChecker::first_checks_are_over() const {
+    if (readiness() != Readiness::ready || host_.value_or("").empty()) return is_up() || !problems_.empty();
+    // One check that has timed out is enough, or a frozen backend with many routes would take minutes.
+    const auto is_unknown = [](const PathHealth& route) { return route.state == State::unknown; };
+    return !any(routes_, is_unknown) ||
+           any(routes_, [&](const PathHealth& route) { return is_unknown(route) && route.finding; });
 }
 
 void HealthChecker::publish() {
@@ -307,11 +327,7 @@ void HealthChecker::publish() {
     };
     note(problems_, find_problems());
     note(warnings_, std::move(warnings));
-    const auto is_unchecked = [](const PathHealth& route) { return route.state == State::unknown; };
-    const auto is_unanswered = [&](const PathHealth& route) { return is_unchecked(route) && route.finding; };
-    const bool is_stuck = !problems_.empty() && (shared != Readiness::ready || host_.value_or("").empty());
-    note(has_checked_, is_stuck || any(routes_, is_unanswered) ||
-                           (shared == Readiness::ready && !any(routes_, is_unchecked)));
+    note(has_checked_, first_checks_are_over());
     if (is_news) on_change_();
 }
 

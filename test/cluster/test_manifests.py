@@ -65,7 +65,7 @@ def test_ingress_is_ready_while_any_site_serves(tmp_path, ca, own):
         name = f"{site}.example.com"
         assert not pod.proxy.ready()
         pod.secrets[f"{site}-tls"].swap_symlink(ca.issue(names=[name]))
-        backend.start(routes=[route])
+        backend.start(routes=[route, "/healthz"])
         pod.proxy.wait_until(lambda: pod.proxy.probe(f"/readyz/{name}").status == 200)
         assert pod.passes("readinessProbe")
         assert pod.proxy.connect(name=name).call("POST", route, b"event", host=name).body == b"event"

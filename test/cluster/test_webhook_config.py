@@ -128,11 +128,11 @@ def test_every_object_has_its_say(kube, hookgate, follow, own, port, ca, backend
     proxy = hookgate.start(port=port, **follow(validating.reference, mutating.reference))
     proxy.wait_unready(mutating.reference, "does not exist")
     own(mutating)
-    proxy.wait_unready(f"not trusted by the caBundle of {mutating.reference}", "/mutate gave 404")
-    mutating.set_bundle(ca.pem)
+    proxy.wait_unready("/mutate gave 404")
     backend.route("/mutate")
-    proxy.wait_ready()
+    proxy.wait_ready().wait_log("degraded", mutating.name, f"caBundle of {mutating.reference}")
     wait_admitted(validating)
+    mutating.set_bundle(ca.pem)
     wait_admitted(mutating)
 
 

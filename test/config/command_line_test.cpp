@@ -7,10 +7,12 @@ using namespace hookgate::config::testing;
 
 TEST_CASE("flags alone describe a site") {
     Settings expected;
-    expected.sites = {
-        {.label = "hook.svc",
-         .certificate = {.cert = "/tls/tls.crt", .key = "/tls/tls.key", .names = {"hook.svc"}},
-         .backends = {{.url = {Url::Scheme::http, "app", 8080}, .routes = {"/a", "/b"}, .name = "app"}}}};
+    expected.sites = {{.label = "hook.svc",
+                       .certificate = {.cert = "/tls/tls.crt", .key = "/tls/tls.key", .names = {"hook.svc"}},
+                       .backends = {{.url = {Url::Scheme::http, "app", 8080},
+                                     .routes = {"/a", "/b"},
+                                     .admission = true,
+                                     .name = "app"}}}};
     Settings settings = accepted(load_flags(
         "--cert-dir /tls --backend=http://app:8080 --admission --route /a --route /b --name Hook.svc"));
     settings.cluster.api.reset();

@@ -63,10 +63,9 @@ def test_checks_carry_the_sites_name_and_the_forwarding_fields(hookgate, backend
     backend.route("/health")
     hookgate.serve(name=name, health_path="/health")
     assert set(asked(backend)) == {"/health", "/validate", MADE_UP}
-    for request in backend.checks:
-        assert {"Host": host, "X-Forwarded-Host": host, "X-Forwarded-Proto": "https",
-                "User-Agent": "hookgate",
-                "Forwarded": f'for=127.0.0.1;host="{host}";proto=https'}.items() <= dict(request.fields).items()
+    fields = {"Host": host, "X-Forwarded-Host": host, "X-Forwarded-Proto": "https", "User-Agent": "hookgate",
+              "Forwarded": f'for=127.0.0.1;host="{host}";proto=https'}
+    assert all(fields.items() <= dict(request.fields).items() for request in backend.checks)
 
 
 def test_no_request_is_sent_before_the_name_is_known(hookgate, backend, certs, ca):

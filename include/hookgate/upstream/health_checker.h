@@ -57,6 +57,7 @@ private:
     Readiness readiness() const;
     gate::Check verdict() const;
     std::vector<Problem> find_problems() const;
+    bool first_checks_are_over() const;
     void publish();
 
     net::Loop& loop_;
