@@ -88,7 +88,9 @@ void Head::end_field() {
     std::string_view value = text_.view().substr(value_begin);
     while (value.ends_with(' ') || value.ends_with('\t')) value.remove_suffix(1);
 
-    const Role role = role_of(text_.view().substr(field_begin_, name_size));
+    Role role = role_of(text_.view().substr(field_begin_, name_size));
+    // No other expectation is defined. Senders that copy curl's way of turning it off send an empty one.
+    if (role == Role::expect && !equals_ignoring_case(value, "100-continue")) role = Role::hop_by_hop;
     entries_.push_back({static_cast<uint32_t>(field_begin_), static_cast<uint32_t>(name_size),
                         static_cast<uint32_t>(value.size()), role});
     roles_ |= bit(role);

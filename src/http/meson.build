@@ -1,5 +1,6 @@
 sources += files(
   'head.cpp',
+  'normaliser.cpp',
   'parser.cpp',
   'target.cpp',
   'writer.cpp',

@@ -45,6 +45,20 @@ std::pair<std::string_view, std::string_view> split_absolute(std::string_view ta
     return {{}, target};
 }
 
+/// Empty if none is given.
+std::string_view port_of(std::string_view authority) {
+    const size_t colon = authority.find(':', authority.starts_with('[') ? authority.find(']') : 0);
+    return colon == std::string_view::npos ? "" : authority.substr(colon + 1);
+}
+
+/// Senders often give the port in only one of the two.
+bool names_same_server(std::string_view authority, std::string_view host) {
+    const std::string_view port = port_of(authority);
+    return equals_ignoring_case(host_of(authority), host_of(host)) &&
+           port.find_first_not_of("0123456789") == std::string_view::npos &&
+           (port.empty() || port_of(host).empty() || port == port_of(host));
+}
+
 /// Decodes escapes, and escapes of escapes, in one pass.
 std::string fully_decoded(std::string_view path) {
     std::string decoded;
@@ -73,14 +87,20 @@ std::optional<std::string_view> find_ambiguity(const Head& request) {
     const std::string_view target = request.target;
     if (!consists_of<fits_target>(target)) return "invalid character in the target";
     if (!target.starts_with('/') && (target != "*" || request.method != "OPTIONS")) {
-        const std::string_view authority = authority_of(target);
-        if (authority.empty()) return "invalid target";
-        if (!equals_ignoring_case(authority, host)) return "the target and Host disagree";
+        return authority_of(target).empty() ? "invalid target" : "the target and Host disagree";
     }
 
     if (request.has(Role::forged_framing))
         return "a field can be mistaken for Content-Length or Transfer-Encoding";
     return std::nullopt;
+}
+
+void to_origin_form(Head& request) {
+    const auto [authority, rest] = split_absolute(request.target);
+    if (authority.empty() || !consists_of<fits_authority>(authority)) return;
+    if (request.http_1_0 && !request.has(Role::host)) request.add("Host", authority);
+    if (!names_same_server(authority, request.value(Role::host))) return;
+    request.target = std::string(rest.starts_with('/') ? "" : "/").append(rest);
 }
 
 std::string_view path_of(std::string_view target) {

@@ -77,6 +77,12 @@ HTTP1 = {
     "a Host with a user": LINE + b"Host: a@b\r\n\r\n",
     "a Host with a path": LINE + b"Host: a/b\r\n\r\n",
     "a target on another host": with_line(b"POST https://other/validate HTTP/1.1"),
+    "a target on a longer host": with_line(b"POST https://hook.default.svc.other/validate HTTP/1.1"),
+    "a target with a user": with_line(b"POST https://hook.default.svc:1@other/validate HTTP/1.1"),
+    "a target on another port": b"POST https://a:1/validate HTTP/1.1\r\nHost: a:2\r\n\r\n",
+    "an absolute target and no Host": b"POST https://a/validate HTTP/1.1\r\n\r\n",
+    "a length with a slash": with_fields(b"Content/Length: 5"),
+    "a coding folded onto a dropped field": with_coding(b"X[0]: a", b" Transfer-Encoding: chunked"),
     "a relative target": with_line(b"POST validate HTTP/1.1"),
     "a space in the target": with_line(b"POST /validate x HTTP/1.1"),
     "a tab in the target": with_line(b"POST /validate\tx HTTP/1.1"),
@@ -142,6 +148,7 @@ HTTP2 = {
     "a relative path": whole(path="validate"),
     "a path on another host": whole(path="https://other/validate"),
     "such a path, under another scheme": whole(path="https://other/validate", scheme="ftp"),
+    "an absolute path on the same host": whole(path="https://a/validate", scheme="ftp", authority="a"),
     "an empty path": whole(path=""),
     "no path": whole(path=None),
     "two paths": whole((":path", "/other")),
@@ -184,9 +191,11 @@ def assert_nothing_arrived(proxy, backend):
     assert_serves(proxy)
 
 
-def test_http1(proxy, backend):
+@pytest.mark.parametrize("target", ["/validate", "/validate?grüße"], ids=["ascii", "utf-8"])
+def test_http1(proxy, backend, target):
+    """What lets an odd target through must loosen nothing else."""
     def verdict(text):
-        connection = proxy.connect().send(text + SMUGGLED)
+        connection = proxy.connect().send(text.replace(b"/validate", target.encode()) + SMUGGLED)
         reply = connection.read_reply()
         return reply.status, reply.closes and connection.ends()
 

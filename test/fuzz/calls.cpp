@@ -78,9 +78,17 @@ bool relays(const Message& reply, const Call& call) {
            (reply.whole ? said->whole && said->body == reply.body : said->body.starts_with(reply.body));
 }
 
+std::string origin_form(const std::string& target) {
+    const size_t scheme_end = target.find("://");
+    if (target.starts_with('/') || scheme_end == std::string::npos) return target;
+    const std::string rest =
+        target.substr(std::min(target.find_first_of("/?", scheme_end + 3), target.size()));
+    return rest.starts_with('/') ? rest : "/" + rest;
+}
+
 bool same_request(const Message& sent, const Message& forwarded) {
-    return sent.whole && sent.words[0] == forwarded.words[0] && sent.words[1] == forwarded.words[1] &&
-           sent.body == forwarded.body;
+    return sent.whole && sent.words[0] == forwarded.words[0] &&
+           origin_form(sent.words[1]) == forwarded.words[1] && sent.body == forwarded.body;
 }
 
 std::vector<Message> requests_of(const Caller& caller) {

@@ -23,10 +23,10 @@ uint64_t take_number(std::string_view text, int base, Message& message) {
 }
 
 std::optional<std::string_view> take_line(std::string_view& bytes, Message& message) {
-    const size_t end = bytes.find("\r\n");
-    if (end == nowhere) return std::nullopt;
-    const std::string_view line = bytes.substr(0, end);
-    bytes.remove_prefix(end + 2);
+    if (bytes.find('\n') == nowhere) return std::nullopt;
+    const std::string_view ended = take_until(bytes, '\n');
+    const std::string_view line = ended.substr(0, ended.find_last_not_of('\r') + 1);
+    if (ended.size() != line.size() + 1) message.tidy = false;
     const auto is_control = [](unsigned char c) { return (c < ' ' && c != '\t') || c == '\x7f'; };
     if (std::any_of(line.begin(), line.end(), is_control)) message.tidy = false;
     return line;
@@ -38,7 +38,8 @@ std::optional<Message> take_head(std::string_view& bytes) {
     message.tidy = rest.size() == bytes.size();
     std::optional<std::string_view> line = take_line(rest, message);
     while (line && !line->empty()) {
-        const std::string_view word = take_until(*line, ' ');
+        const std::string_view word = line->substr(0, line->find_first_of(" \t"));
+        line->remove_prefix(std::min(line->size(), word.size() + 1));
         if (!word.empty()) message.words.emplace_back(word);
         if (word.empty() && message.words.size() < 2) message.tidy = false;
     }
@@ -81,7 +82,10 @@ bool take_chunks(std::string_view& bytes, Message& message) {
 
 /// False if the head says nothing of a body.
 bool take_framed_body(std::string_view& bytes, Message& message) {
-    if (message.count("transfer-encoding") > 0) {
+    const auto is_coding = [](const Message::Field& field) {
+        return field.name == "transfer-encoding" && to_lower(field.value) != "identity";
+    };
+    if (std::any_of(message.fields.begin(), message.fields.end(), is_coding)) {
         message.whole = take_chunks(bytes, message);
     } else if (message.count("content-length") > 0) {
         message.whole = take_bytes(bytes, take_number(message.value("content-length"), 10, message), message);

@@ -20,6 +20,7 @@ std::array<char, 64 * KiB> piece;
 
 void expect_forwarded(const Message& request) {
     ensure(request.tidy, "a well-formed request at the backend");
+    ensure(request.words[1].starts_with('/') || request.words[1] == "*", "a target in origin form");
     ensure(request.count("host") == 1, "one Host");
     ensure(request.count("x-forwarded-for") == 1 && request.value("x-forwarded-for").ends_with("192.0.2.1") &&
                request.count("x-real-ip") <= 1,

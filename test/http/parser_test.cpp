@@ -56,6 +56,37 @@ TEST_CASE("requests read the same however they are cut up") {
     }
 }
 
+TEST_CASE("odd requests read the same however they are cut up") {
+    const std::string_view input =
+        "\r\nPOST /\xC3\xBC?\xFF HTTP/1.1\r\nHost: h\r\nA[0]: b\r\nC: d\x01"
+        "e\r\nContent-Length: 3\r\n\r\nabc\r\n"
+        "BAN  https://H.:443?a  HTTP/1.1 \r\nHost: h\r\n\r\n"
+        "GET http://h/b HTTP/1.0\r\n\r\n";
+    for (size_t piece_size = 1; piece_size <= input.size(); ++piece_size) {
+        REQUIRE(Transcript(Parser::Kind::request, input, piece_size).text ==
+                "POST /\xC3\xBC?\xFF|Host=h|C=d e|Content-Length=3>abc$"
+                "BAN /?a|Host=h>$"
+                "GET /b|Host=h>$");
+    }
+}
+
+TEST_CASE("odd replies read the same however they are cut up") {
+    const std::string_view input =
+        "HTTP/1.1 100\n\n"
+        "HTTP/2 200 Fine\nA:\nnonsense\nContent-Length: 3\t\r\r\ncontent-length: 3\n\n\n\r\n"
+        "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2 \n\n\r\n1\t; a b\r\n0\r\n0\nnot a field\n\n"
+        "HTTP/1.1 204 Last\r\n\r\n";
+    for (size_t piece_size = 1; piece_size <= input.size(); ++piece_size) {
+        REQUIRE(Transcript(Parser::Kind::reply, input, piece_size).text ==
+                " >$ Fine|A=|Content-Length=3>\n\r\n$ OK|Transfer-Encoding=chunked>\n\r0$ Last>$");
+    }
+}
+
+TEST_CASE("bytes that begin no message are refused before their line ends") {
+    CHECK(outcome_of("\x16\x03\x01", 100) == Parser::Outcome::malformed);
+    CHECK(Transcript(Parser::Kind::reply, "Hello", 100).outcome == Parser::Outcome::malformed);
+}
+
 TEST_CASE("a head may be as large as its limit and no larger, however it is cut up") {
     const std::string head = "POST / HTTP/1.1\r\nA: 1\r\nContent-Length: 200\r\n\r\n";
     const std::string request = head + std::string(200, 'x');
@@ -70,6 +101,10 @@ TEST_CASE("trailers and blank lines count towards the limit") {
     const std::string chunked = "POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n";
     CHECK(outcome_of(chunked + "0\r\nA: " + std::string(500, 'x'), 64, {100, 10}) ==
           Parser::Outcome::head_too_large);
+    CHECK(Transcript(Parser::Kind::reply,
+                     "HTTP/1.1 200 OK\nTransfer-Encoding: chunked\n\n1;" + std::string(500, 'x'), 64,
+                     {100, 10})
+              .outcome == Parser::Outcome::head_too_large);
     CHECK(outcome_of(std::string(500, '\n'), 64, {100, 10}) > Parser::Outcome::complete);
 }
 
@@ -80,6 +115,11 @@ TEST_CASE("framing that servers disagree on is malformed") {
                                      "Transfer-Encoding : chunked", "A: 1\r\n folded"}) {
         CAPTURE(fields);
         CHECK(outcome_of("POST / HTTP/1.1\r\n" + fields + "\r\n\r\n", 1000) == Parser::Outcome::malformed);
+    }
+    for (const size_t piece_size : {1, 1000}) {
+        CHECK(outcome_of("POST / HTTP/1.1\r\nA: b\n\r\n", piece_size) == Parser::Outcome::malformed);
+        CHECK(outcome_of("POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n0\n\n", piece_size) ==
+              Parser::Outcome::malformed);
     }
     CHECK(outcome_of("POST / HTTP/1.0\r\nTransfer-Encoding: chunked\r\n\r\n", 1000) ==
           Parser::Outcome::malformed);

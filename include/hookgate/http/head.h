@@ -19,7 +19,7 @@ enum class Role : uint8_t {
     transfer_encoding,
     connection,
     hop_by_hop,
-    expect,
+    expect,             ///< Expect: 100-continue
     forwarded_for,      ///< X-Forwarded-For
     forwarding,         ///< Forwarded, X-Real-IP and the rest of X-Forwarded-*
     client_identity,    ///< Only hookgate may set it.

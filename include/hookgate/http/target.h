@@ -11,6 +11,10 @@ namespace hookgate::http {
 /// Why a request cannot be forwarded with one meaning only, if so. Applies to every version of HTTP.
 std::optional<std::string_view> find_ambiguity(const Head& request);
 
+/// Cuts "https://host/path" down to "/path", if Host names the same host. Any other target is left for
+/// find_ambiguity() to refuse.
+void to_origin_form(Head& request);
+
 /// The path of a target in origin or absolute form, as it was sent.
 std::string_view path_of(std::string_view target);
 
