@@ -85,8 +85,12 @@ std::optional<tls::Offer> Connection::on_hello(std::string_view name) {
 
     opening_->offered = site_->view->identity;
     const certs::Identity& identity = *opening_->offered;
-    return tls::Offer{identity.leaf.get(), identity.key.get(), identity.chain, site_->view->session_scope,
-                      !site_->settings().client_ca.empty()};
+    return tls::Offer{identity.leaf.get(),
+                      identity.key.get(),
+                      identity.chain,
+                      site_->view->session_scope,
+                      !site_->settings().client_ca.empty(),
+                      site_->settings().certificate.legacy_callers};
 }
 
 /// Behind a forwarder, each call is judged by the address that it carries instead.
@@ -126,6 +130,12 @@ void Connection::on_end(net::Stream::End end) {
     if (end == net::Stream::End::tls_fault) {
         const tls::Fault& fault = stream_->tls()->fault();
         if (opening_->refusal) return fail_handshake(*opening_->refusal, {});
+        if (fault.kind == tls::Fault::Kind::no_shared_cipher && site_ &&
+            !site_->settings().certificate.legacy_callers) {
+            opening_->detail =
+                fault.reason +
+                "; if this is an old sender with only CBC ciphers or SHA-1, set legacy-callers";
+        }
         return fail_handshake(cause_of(fault.kind),
                               opening_->detail.empty() ? fault.reason : opening_->detail);
     }

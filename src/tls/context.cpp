@@ -16,6 +16,9 @@ constexpr const char* tls12_ciphers = "ECDHE+AES128+AESGCM:ECDHE+AESGCM:ECDHE+CH
 constexpr const char* signatures =
     "ECDSA+SHA256:ECDSA+SHA384:ECDSA+SHA512:ed25519:"
     "rsa_pss_rsae_sha256:rsa_pss_rsae_sha384:rsa_pss_rsae_sha512:RSA+SHA256:RSA+SHA384:RSA+SHA512";
+constexpr const char* cbc_ciphers = ":ECDHE+AES+SHA256:ECDHE+AES+SHA384:ECDHE+AES+SHA1";
+/// A TLS 1.2 hello that lists no signature algorithms asks for SHA-1.
+constexpr const char* sha1_signatures = ":ECDSA+SHA1:RSA+SHA1";
 constexpr const char* classic_groups = "X25519:P-256:P-384:P-521";
 constexpr const char* hybrid_groups = "X25519MLKEM768:X25519:P-256:P-384:P-521";
 constexpr bool has_hybrid_groups = OPENSSL_VERSION_PREREQ(3, 5);
@@ -46,6 +49,11 @@ ServerContext::ServerContext()
     SSL_CTX_set_options(get(), SSL_OP_CIPHER_SERVER_PREFERENCE | SSL_OP_PRIORITIZE_CHACHA);
     SSL_CTX_set_session_cache_mode(get(), SSL_SESS_CACHE_OFF);
     Session::install_server_callbacks(get());
+}
+
+bool ServerContext::allow_legacy_callers(SSL* ssl) {
+    return SSL_set_cipher_list(ssl, (std::string(tls12_ciphers) + cbc_ciphers).c_str()) == 1 &&
+           SSL_set1_sigalgs_list(ssl, (std::string(signatures) + sha1_signatures).c_str()) == 1;
 }
 
 ClientContext::ClientContext(X509_STORE* trust, std::string server_name)

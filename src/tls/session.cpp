@@ -11,6 +11,8 @@ namespace hookgate::tls {
 namespace {
 
 constexpr std::string_view protocols = "\x02h2\x08http/1.1\x08http/1.0";
+/// HTTP/2 forbids CBC ciphers, and a caller may hang up on meeting both.
+constexpr std::string_view protocols_with_cbc = "\x08http/1.1\x08http/1.0\x02h2";
 /// OpenSSL would keep 128 KiB of hello for each caller that stalls. This fits any real one, with its
 /// certificates.
 constexpr uint64_t most_handshake_bytes = uint64_t{32} * 1024;
@@ -49,7 +51,10 @@ bool present(SSL* ssl, const Offer& offer) {
     SSL_certs_clear(ssl);
     bool fine = SSL_use_cert_and_key(ssl, offer.leaf, offer.key, nullptr, 1) == 1;
     for (const Ref<X509>& issuer : offer.chain) fine = fine && SSL_add1_chain_cert(ssl, issuer.get()) == 1;
-    SSL_set_session_id_context(ssl, reinterpret_cast<const unsigned char*>(&offer.scope), sizeof offer.scope);
+    if (offer.legacy_callers) fine = fine && ServerContext::allow_legacy_callers(ssl);
+    // A resumed session keeps its cipher, even one that is no longer offered.
+    const uint64_t scope = offer.legacy_callers ? ~offer.scope : offer.scope;
+    SSL_set_session_id_context(ssl, reinterpret_cast<const unsigned char*>(&scope), sizeof scope);
 
     // A client certificate is judged afresh on each connection, so that withdrawn trust cannot be resumed.
     const bool mutual = offer.require_client_certificate;
@@ -91,6 +96,9 @@ Fault::Kind kind_of(int reason) {
         case SSL_R_WRONG_VERSION_NUMBER:
         case SSL_R_PACKET_LENGTH_TOO_LONG:
         case SSL_R_UNKNOWN_PROTOCOL: return Fault::Kind::not_tls;
+        case SSL_R_NO_SHARED_CIPHER:
+        case SSL_R_WRONG_SIGNATURE_TYPE:
+        case SSL_R_NO_SHARED_SIGNATURE_ALGORITHMS: return Fault::Kind::no_shared_cipher;
         default: return Fault::Kind::protocol;
     }
 }
@@ -144,12 +152,15 @@ struct Session::Callbacks {
         return accepted ? 1 : 0;
     }
 
-    static int on_protocols(SSL* /*ssl*/, const unsigned char** chosen, unsigned char* chosen_size,
+    static int on_protocols(SSL* ssl, const unsigned char** chosen, unsigned char* chosen_size,
                             const unsigned char* offered, unsigned offered_size, void* /*unused*/) {
+        const SSL_CIPHER* const cipher = SSL_get_pending_cipher(ssl);
+        const std::string_view ours =
+            cipher != nullptr && SSL_CIPHER_is_aead(cipher) == 0 ? protocols_with_cbc : protocols;
         unsigned char* match = nullptr;
-        const int result = SSL_select_next_proto(&match, chosen_size,
-                                                 reinterpret_cast<const unsigned char*>(protocols.data()),
-                                                 protocols.size(), offered, offered_size);
+        const int result =
+            SSL_select_next_proto(&match, chosen_size, reinterpret_cast<const unsigned char*>(ours.data()),
+                                  static_cast<unsigned>(ours.size()), offered, offered_size);
         *chosen = match;
         return result == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_ALERT_FATAL;
     }

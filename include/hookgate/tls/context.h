@@ -17,6 +17,9 @@ public:
 
     SSL_CTX* get() const { return context_.get(); }
 
+    /// Adds CBC ciphers and SHA-1 signatures to one handshake, as the last choices.
+    static bool allow_legacy_callers(SSL* ssl);
+
 private:
     Ref<SSL_CTX> context_;
 };

@@ -24,6 +24,7 @@ struct Offer {
     std::span<const Ref<X509>> chain;
     uint64_t scope;  ///< A session resumes only within the scope that made it.
     bool require_client_certificate;
+    bool legacy_callers = false;
 };
 
 /// The server's decisions during a handshake.
@@ -38,7 +39,7 @@ protected:
 };
 
 struct Fault {
-    enum class Kind { certificate_rejected, client_certificate, not_tls, protocol };
+    enum class Kind { certificate_rejected, client_certificate, not_tls, no_shared_cipher, protocol };
 
     Kind kind = Kind::protocol;
     std::string reason;
