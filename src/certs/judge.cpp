@@ -40,10 +40,10 @@ public:
     }
 
     Verdict run(const Demands& demands) {
-        if (auto fault = leaf_fault(leaf_.certificate, demands.names, now_)) {
-            return {blame(leaf_.certificate, *fault), until_};
-        }
-        summary_ = summarise(leaf_.certificate);
+        MaybeFault fault = leaf_fault(leaf_.certificate, now_);
+        if (!fault) fault = name_fault(leaf_.certificate, demands.names, demands.accepts_common_name);
+        if (fault) return {blame(leaf_.certificate, *fault), until_};
+        summary_ = summarise(leaf_.certificate, demands.accepts_common_name);
         if (demands.bundles.empty() && !find_path(nullptr)) return {*problem_, until_};
         for (const SharedBundle& bundle : demands.bundles) {
             if (!find_path(bundle.get())) return {problem_.value_or(untrusted()), until_};
@@ -212,12 +212,29 @@ private:
     int attempts_ = 0;
 };
 
+/// The leaves that have the right names, so that a refusal is about one of those. Or else the likeliest.
+std::vector<const Pair::Leaf*> candidates(const Pair& pair, const Demands& demands) {
+    std::vector<const Pair::Leaf*> named;
+    for (const Pair::Leaf& leaf : pair.leaves) {
+        // The file may hold the CA's key too, and a CA's common name is not that of a server.
+        const bool is_issuer = std::any_of(pair.leaves.begin(), pair.leaves.end(), [&](const auto& other) {
+            return names_issuer(other.certificate, leaf.certificate) &&
+                   !names_issuer(other.certificate, other.certificate);
+        });
+        if (!name_fault(leaf.certificate, demands.names, demands.accepts_common_name && !is_issuer))
+            named.push_back(&leaf);
+    }
+    if (named.empty()) named.push_back(&pair.leaves.front());
+    return named;
+}
+
 }  // namespace
 
 Verdict judge(const Pair& pair, const Demands& demands, Date now) {
-    Verdict verdict = Trial(pair, pair.leaves.front(), now).run(demands);
-    for (size_t i = 1; i < pair.leaves.size() && !verdict.identity; ++i) {
-        Verdict other = Trial(pair, pair.leaves[i], now).run(demands);
+    const std::vector<const Pair::Leaf*> leaves = candidates(pair, demands);
+    Verdict verdict = Trial(pair, *leaves.front(), now).run(demands);
+    for (size_t i = 1; i < leaves.size() && !verdict.identity; ++i) {
+        Verdict other = Trial(pair, *leaves[i], now).run(demands);
         const Date until = std::min(verdict.until, other.until);
         if (other.identity) verdict = std::move(other);
         verdict.until = until;

@@ -136,25 +136,6 @@ bool covers(const AltNames& offered, std::string_view name) {
     });
 }
 
-MaybeFault name_fault(const X509* leaf, const std::vector<std::string>& names) {
-    const AltNames offered = alt_names(leaf);
-    if (offered.hosts.empty() && offered.addresses.empty()) {
-        return Fault{
-            "no_san",
-            "has no subject alternative name for a host or address, and callers ignore the common name",
-            fmt::format("have it issued again with a subjectAltName for {}",
-                        names.empty() ? "each name that callers dial" : join(names))};
-    }
-    for (const std::string& name : names) {
-        if (covers(offered, name)) continue;
-        return Fault{"name_not_covered",
-                     fmt::format("does not cover {}; it covers {}", name, names_text(offered)),
-                     fmt::format("have it issued again with the subjectAltName {}:{}, or correct the name",
-                                 Ip::parse(name) ? "IP" : "DNS", name)};
-    }
-    return std::nullopt;
-}
-
 MaybeFault authority_fault(X509* issuer, bool is_anchor) {
     // Version 1 has no extensions with which to say that it is a CA.
     const bool is_ca = (X509_get_extension_flags(issuer) & EXFLAG_CA) != 0 ||
@@ -175,7 +156,9 @@ MaybeFault constraint_fault(X509* issuer, const std::vector<X509*>& below) {
     bool had_unknown = false;
     const Constraints constraints = known_constraints(issuer, had_unknown);
     const auto is_forbidden = [&](X509* member) {
-        return NAME_CONSTRAINTS_check(member, constraints.get()) != X509_V_OK;
+        const bool goes_by_common_name = member == below.front() && !alt_names(member).names_a_server();
+        return NAME_CONSTRAINTS_check(member, constraints.get()) != X509_V_OK ||
+               (goes_by_common_name && NAME_CONSTRAINTS_check_CN(member, constraints.get()) != X509_V_OK);
     };
     if (constraints && std::any_of(below.begin(), below.end(), is_forbidden)) {
         return Fault{"name_constraint", "has name constraints that forbid a name in the chain",
@@ -239,11 +222,33 @@ MaybeFault form_fault(X509* certificate) {
     return std::nullopt;
 }
 
-MaybeFault leaf_fault(X509* leaf, const std::vector<std::string>& names, Date now) {
+MaybeFault name_fault(const X509* leaf, const std::vector<std::string>& names, bool accepts_common_name) {
+    const AltNames offered = server_names(leaf, accepts_common_name);
+    if (!offered.names_a_server()) {
+        std::string fix = "have it issued again with a subjectAltName for " +
+                          (names.empty() ? "each name that callers dial" : join(names));
+        if (!common_name(leaf).empty())
+            fix += "; or, if its callers do accept a common name (Kubernetes does not), set legacy-callers";
+        return Fault{"no_san",
+                     fmt::format("has no subject alternative name for a host or address, and {}",
+                                 accepts_common_name ? "no common name" : "callers ignore the common name"),
+                     fix};
+    }
+    for (const std::string& name : names) {
+        if (covers(offered, name)) continue;
+        return Fault{"name_not_covered",
+                     fmt::format("does not cover {}; it covers {}", name, names_text(offered)),
+                     fmt::format("have it issued again with the subjectAltName {}:{}, or correct the name",
+                                 Ip::parse(name) ? "IP" : "DNS", name)};
+    }
+    return std::nullopt;
+}
+
+MaybeFault leaf_fault(X509* leaf, Date now) {
     if (auto fault = member_fault(leaf, now)) return fault;
     // P-224 may sign certificates, but TLS has no signature scheme for it.
     if (key_form(leaf).curve == NID_secp224r1) return unsupported_key(leaf);
-    return name_fault(leaf, names);
+    return std::nullopt;
 }
 
 MaybeFault issuer_fault(X509* issuer, const std::vector<X509*>& below, bool is_anchor, Date now) {

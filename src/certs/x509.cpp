@@ -75,6 +75,18 @@ AltNames alt_names(const X509* certificate) {
     return names;
 }
 
+AltNames server_names(const X509* certificate, bool accepts_common_name) {
+    AltNames names = alt_names(certificate);
+    if (!accepts_common_name || names.names_a_server()) return names;
+    std::string name = common_name(certificate);
+    if (const auto ip = Ip::parse(name)) {
+        names.addresses.push_back(ip->text());
+    } else if (!name.empty()) {
+        names.hosts.push_back(std::move(name));
+    }
+    return names;
+}
+
 std::string common_name(const X509* certificate) {
     const X509_NAME* const subject = X509_get_subject_name(certificate);
     // Of several, the last is the most specific.
@@ -152,10 +164,10 @@ void sort_longest_lasting_first(std::vector<X509*>& certificates) {
                      [](X509* a, X509* b) { return not_after(a) > not_after(b); });
 }
 
-Summary summarise(const X509* certificate) {
+Summary summarise(const X509* certificate, bool accepts_common_name) {
     std::array<uint8_t, SHA256_DIGEST_LENGTH> digest{};
     X509_digest(certificate, EVP_sha256(), digest.data(), nullptr);
-    AltNames names = alt_names(certificate);
+    AltNames names = server_names(certificate, accepts_common_name);
     names.hosts.insert(names.hosts.end(), names.addresses.begin(), names.addresses.end());
     return {.subject = subject_text(certificate),
             .issuer = issuer_text(certificate),

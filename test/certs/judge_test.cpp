@@ -34,6 +34,40 @@ bool says(const Result<certs::SharedIdentity>& identity, const std::string& word
     return !identity && identity.problem().text().find(words) != std::string::npos;
 }
 
+TEST_CASE("a common name counts only on demand, and only where there is no other name") {
+    const Chain chain;
+    const auto named = [](const Issued& issuer, const std::string& name) {
+        return make_leaf(&issuer, {.name = name, .extensions = {{"subjectAltName", ""}}});
+    };
+    const auto legacy = [](const Names& names) {
+        return Demands{.names = names, .accepts_common_name = true};
+    };
+
+    const Issued wildcard = named(chain.root, "*.example.com");
+    CHECK(says(verdict(wildcard, ""), "legacy-callers"));
+    CHECK((*verdict(wildcard, "", legacy({"a.example.com"})))->summary.names == Names{"*.example.com"});
+    CHECK(outcome(verdict(wildcard, "", legacy({"example.com"}))) == "name_not_covered");
+    CHECK(outcome(verdict(named(chain.root, "192.0.2.1"), "", legacy({"192.0.2.1"}))) == "ok");
+    CHECK(outcome(verdict(chain.leaf, "", legacy({"hook"}))) == "name_not_covered");
+
+    const Issued bound =
+        make_ca(nullptr, {.name = "bound", .extensions = {{"nameConstraints", "permitted;DNS:example.com"}}});
+    CHECK(outcome(verdict(named(bound, "a.example.com"), bound.pem(), legacy({}))) == "ok");
+    CHECK(outcome(verdict(named(bound, "a.example.org"), bound.pem(), legacy({}))) == "name_constraint");
+
+    const Issued expired = make_leaf(&chain.root, {.until = -1s});
+    const std::string both = expired.pem() + expired.key_file() + chain.root.pem() + chain.root.key_file();
+    CHECK(outcome(judge(**pair_of(both, both), legacy({}), today()).identity) == "expired");
+}
+
+TEST_CASE("of several leaves, a refusal is about the one that has the name") {
+    const Chain chain;
+    const Issued expired =
+        make_leaf(&chain.root, {.extensions = {{"subjectAltName", "DNS:a"}}, .until = -1s});
+    const std::string both = chain.leaf.pem() + chain.leaf.key_file() + expired.pem() + expired.key_file();
+    CHECK(outcome(judge(**pair_of(both, both), {.names = {"a"}}, today()).identity) == "expired");
+}
+
 TEST_CASE("a leaf is judged as Go judges it, with or without a bundle") {
     const Chain chain;
     for (const auto& [order, code] : std::vector<std::pair<Order, std::string>>{

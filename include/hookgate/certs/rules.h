@@ -24,8 +24,11 @@ MaybeFault date_fault(const X509* certificate, Date now);
 /// What ends a handshake wherever the certificate stands, even off the path that callers would build.
 MaybeFault form_fault(X509* certificate);
 
-/// Everything about the leaf but its signature.
-MaybeFault leaf_fault(X509* leaf, const std::vector<std::string>& names, Date now);
+/// Whether the leaf names a server, and covers each of `names`.
+MaybeFault name_fault(const X509* leaf, const std::vector<std::string>& names, bool accepts_common_name);
+
+/// Everything about the leaf but its names and its signature.
+MaybeFault leaf_fault(X509* leaf, Date now);
 
 /// Whether `issuer` may stand on top of `below`, which starts with the leaf.
 MaybeFault issuer_fault(X509* issuer, const std::vector<X509*>& below, bool is_anchor, Date now);

@@ -28,9 +28,13 @@ struct AltNames {
     std::vector<std::string> addresses;  ///< As Ip::text() writes them.
     std::vector<std::string> others;     ///< URIs and mailboxes.
     bool malformed = false;              ///< Some name is not ASCII, or some address has the wrong length.
+
+    bool names_a_server() const { return !hosts.empty() || !addresses.empty(); }
 };
 
 AltNames alt_names(const X509* certificate);
+/// The alternative names or, if they name no server and `accepts_common_name`, the common name.
+AltNames server_names(const X509* certificate, bool accepts_common_name);
 std::string common_name(const X509* certificate);
 std::string subject_text(const X509* certificate);
 std::string issuer_text(const X509* certificate);
@@ -54,6 +58,6 @@ bool signed_by(X509* child, const X509* parent);
 void sort_longest_lasting_first(std::vector<X509*>& certificates);
 
 /// The dates are the certificate's own.
-Summary summarise(const X509* certificate);
+Summary summarise(const X509* certificate, bool accepts_common_name = false);
 
 }  // namespace hookgate::certs
