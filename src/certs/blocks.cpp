@@ -5,6 +5,8 @@
 #include <openssl/err.h>
 #include <openssl/evp.h>
 
+#include <array>
+
 #include "hookgate/base/text.h"
 #include "hookgate/certs/x509.h"
 
@@ -15,6 +17,51 @@ constexpr std::string_view begin_marker = "-----BEGIN ";
 constexpr std::string_view end_marker = "-----END ";
 constexpr std::string_view dashes = "-----";
 constexpr size_t none = std::string_view::npos;
+
+/// A format that is not served, and is known by its first bytes.
+struct ForeignFormat {
+    std::string_view start;
+    std::string_view name;
+    std::string_view command;  ///< Empty if the file holds nothing that TLS can use.
+};
+
+constexpr std::string_view from_utf_16 = "iconv -f UTF-16 -t UTF-8 {} > converted.pem";
+constexpr std::array foreign_formats = std::to_array<ForeignFormat>({
+    {"\xFE\xED\xFE\xED", "a Java keystore (JKS)",
+     "keytool -importkeystore -srckeystore {} -srcstoretype JKS -destkeystore converted.p12 -deststoretype "
+     "PKCS12"},
+    {"\xCE\xCE\xCE\xCE", "a Java keystore (JCEKS)",
+     "keytool -importkeystore -srckeystore {} -srcstoretype JCEKS -destkeystore converted.p12 -deststoretype "
+     "PKCS12"},
+    {"PuTTY-User-Key-File-", "a PuTTY key", "puttygen {} -O private-openssh -o converted.key"},
+    {"\x1E\xF1\xB5\xB0", "a Microsoft PVK key",
+     "openssl rsa -provider legacy -provider default -inform PVK -in {} -out converted.key"},
+    {"\xFF\xFE", "UTF-16 text", from_utf_16},
+    {"\xFE\xFF", "UTF-16 text", from_utf_16},
+    {"LS0tLS1CRUdJTi", "PEM that is still in base64, as in a Secret's YAML", "base64 -di {} > converted.pem"},
+    {"MII", "base64 with no BEGIN and END lines", "base64 -di {} > converted.der"},
+    {"PK\x03\x04", "a ZIP archive", "unzip {} -d converted"},
+    {"\x1F\x8B", "compressed with gzip", "gzip -dc {} > converted"},
+    {"-----BEGIN PGP ", "OpenPGP data", ""},
+    {"ssh-", "an SSH public key", ""},
+    {"ecdsa-sha2-", "an SSH public key", ""},
+});
+
+std::optional<Problem> foreign_format(std::string_view bytes, const std::string& source) {
+    for (const ForeignFormat& format : foreign_formats) {
+        if (!bytes.starts_with(format.start)) continue;
+        Problem problem = unknown_format(source);
+        problem.why.append(": it is ").append(format.name);
+        if (!format.command.empty()) problem.fix = conversion(format.command, source);
+        return problem;
+    }
+    return std::nullopt;
+}
+
+Problem escaped_line_ends(const std::string& source) {
+    return {"file_damaged", source, "its line ends are written as \\n, as in JSON",
+            conversion(R"(sed 's/\\r//g; s/\\n/\n/g' {} > converted.pem)", source)};
+}
 
 Problem incomplete(const std::string& source) {
     return {"file_incomplete", source, "the file is incomplete",
@@ -77,7 +124,11 @@ Result<std::vector<Block>> split_pem(std::string_view text, const std::string& s
         if (end == none || !text.substr(end).starts_with(closing)) return incomplete(source);
 
         auto block = read_block(label, text.substr(body, end - body));
-        if (!block) return damaged(source, label);
+        if (!block) {
+            const std::string_view start = text.substr(body);
+            const bool is_escaped = start.starts_with("\\n") || start.starts_with("\\r\\n");
+            return is_escaped ? escaped_line_ends(source) : damaged(source, label);
+        }
         blocks.push_back(std::move(*block));
         text.remove_prefix(end + closing.size());
     }
@@ -121,7 +172,12 @@ Result<std::vector<Block>> split_binary(std::string_view bytes, const std::strin
 Result<std::vector<Block>> split_blocks(std::string_view bytes, const std::string& source) {
     if (is_binary(bytes) && bytes.find(begin_marker) == none) return split_binary(bytes, source);
     const std::string text = without_comments(bytes);
-    if (!trim(text).empty()) return split_pem(text, source);
+    if (!trim(text).empty()) {
+        auto blocks = split_pem(text, source);
+        // Only now, since any text may stand before a PEM block.
+        if (auto foreign = blocks ? std::nullopt : foreign_format(bytes, source)) return *foreign;
+        return blocks;
+    }
     return Problem{"file_empty", source, text == bytes ? "the file is empty" : "the file holds only comments",
                    "wait for it to be filled, or check whatever should write it"};
 }
@@ -169,9 +225,20 @@ std::string_view without_byte_order_mark(std::string_view text) {
     return text.substr(text.starts_with(mark) ? mark.size() : 0);
 }
 
+std::string conversion(std::string_view command, const std::string& path) {
+    std::string word = path;
+    if (path.find_first_of(" \t'\"\\$`&|;<>()[]{}*?!#~") != none) {
+        word = "'";
+        for (const char c : path) word += c == '\'' ? R"('\'')" : std::string(1, c);
+        word += "'";
+    }
+    return "convert it: " + fmt::format(fmt::runtime(command), word);
+}
+
 Problem unknown_format(const std::string& source) {
-    return {"unknown_format", source, "the file is not PEM, DER or PKCS#12",
-            "if it is still base64, as in a Secret's YAML, decode it; if it is UTF-16, save it as UTF-8"};
+    return {
+        "unknown_format", source, "the file is not PEM, DER or PKCS#12",
+        "check that the path names the right file, and that it is not encoded or wrapped in another format"};
 }
 
 Problem damaged(const std::string& source, std::string_view label) {

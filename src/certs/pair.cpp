@@ -51,6 +51,16 @@ Problem no_leaf(const Decoded& decoded, const std::string& source) {
 }
 
 Problem no_key(const config::Certificate& settings, const Decoded& decoded) {
+    if (decoded.other == "OPENSSH PRIVATE KEY") {
+        return {"no_key", settings.key,
+                "the key is in OpenSSH's own format (if it is Ed25519, only a recent OpenSSH can convert it)",
+                conversion("install -m 600 {} converted.key && ssh-keygen -p -N '' -m PKCS8 -f converted.key",
+                           settings.key)};
+    }
+    if (decoded.other.starts_with("TSS2")) {
+        return {"no_key", settings.key, "the key is sealed to a TPM, which hookgate cannot use",
+                "have a certificate issued for a key that is kept in a file"};
+    }
     std::string why = "the file holds no private key";
     if (!decoded.certificates.empty()) why = "the file holds a certificate and no private key";
     if (!decoded.other.empty())
@@ -102,7 +112,7 @@ Result<SharedPair> load(const config::Certificate& settings, const std::vector<R
     if (decoded->certificates.empty()) return no_leaf(*decoded, settings.cert);
     Certificates& certificates = decoded->certificates;
     sort_likeliest_leaf_first(certificates);
-    summary = summarise(certificates.front().get());
+    summary = summarise(certificates.front().get(), settings.legacy_callers);
 
     if (!key_file) return key_file.problem();
     options.keys = true;
@@ -112,7 +122,7 @@ Result<SharedPair> load(const config::Certificate& settings, const std::vector<R
     if (with_keys.keys.empty()) return no_key(settings, with_keys);
 
     auto pair = match(settings, std::move(certificates), with_keys.keys);
-    if (pair) summary = summarise((*pair)->leaves.front().certificate);
+    if (pair) summary = summarise((*pair)->leaves.front().certificate, settings.legacy_callers);
     return pair;
 }
 

@@ -28,6 +28,9 @@ std::vector<Block> blocks_as_go_reads(std::string_view text);
 std::optional<std::string> from_base64(std::string_view text);
 std::string_view without_byte_order_mark(std::string_view text);
 
+/// The fix for a file that must be converted. The {} in `command` stands for its path.
+std::string conversion(std::string_view command, const std::string& path);
+
 Problem unknown_format(const std::string& source);
 Problem damaged(const std::string& source, std::string_view label);
 

@@ -16,6 +16,7 @@ struct Decoded {
     Certificates certificates;
     std::vector<tls::Ref<EVP_PKEY>> keys;
     std::string other;  ///< The PEM label of something that was passed over.
+    bool is_binary = false;
 };
 
 struct DecodeOptions {
