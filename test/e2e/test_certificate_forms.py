@@ -55,6 +55,7 @@ def configure(tmp_path, backend):
             CertFolder(tmp_path / label).rename(files)
         return replace_file(tmp_path / "hookgate.toml", toml(site=[
             {"name": f"{label}.{DOMAIN}", "backend": backend.url, "route": "/validate",
+             "route_method": "OPTIONS",
              **{option: f"{label}/{option}" for option in files}} for label, files in cases.items()]))
     return write
 
@@ -255,6 +256,7 @@ def test_what_is_not_a_small_file_is_refused_in_every_place(ca, tmp_path, backen
     places = ["cert", "key", "key_passphrase_file", "ca", "client_ca", "backend_ca"]
     config = replace_file(tmp_path / "hookgate.toml", toml(site=[
         {"name": f"{index}.{DOMAIN}", "cert": "tls.crt", "key": "tls.key", "route": "/validate",
+         "route_method": "OPTIONS",
          "backend": backend.url.replace("http", "https") if place == "backend_ca" else backend.url,
          place: "impostor"} for index, place in enumerate(places)]))
 
