@@ -14,7 +14,6 @@ std::string_view reason_phrase(int status) {
         case 405: return "Method Not Allowed";
         case 408: return "Request Timeout";
         case 413: return "Content Too Large";
-        case 417: return "Expectation Failed";
         case 421: return "Misdirected Request";
         case 431: return "Request Header Fields Too Large";
         case 502: return "Bad Gateway";

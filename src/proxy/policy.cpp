@@ -89,9 +89,6 @@ std::variant<Target, Refusal> admit(const http::Head& request, const Origin& ori
                                     const Context& context) {
     if (request.method == "CONNECT") return Refusal{405, "CONNECT is not served"};
     if (const std::optional<std::string_view> why = http::find_ambiguity(request)) return Refusal{400, *why};
-    if (request.has(Role::expect) && !equals_ignoring_case(request.value(Role::expect), "100-continue")) {
-        return Refusal{417, "only 100-continue can be expected"};
-    }
     if (belongs_to_another_site(request.value(Role::host), origin, site, context)) {
         return Refusal{421, "that Host is not served on this connection"};
     }

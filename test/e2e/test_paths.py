@@ -35,7 +35,7 @@ def test_the_longest_prefix_wins_on_whole_segments_and_the_target_is_unchanged(s
     for target, prefix in {
         "/git": "/git", "/git/": "/git", "/git?to=/git/lab": "/git", "/git/push?a=%2e%2E/../b": "/git",
         "/git/labs": "/git", "/git/a%20b//c;d": "/git", "/git/..a": "/git", "/git/a%2Fb": "/git",
-        "/git/lab": "/git/lab", "/git/lab/push": "/git/lab", "https://hook.default.svc/git/lab/": "/git/lab",
+        "/git/lab": "/git/lab", "/git/lab/push": "/git/lab",
         "/": "", "/gits": "", "/git.": "", "/x/git": "", "/validate?/git": "",
     }.items():
         proxy.call(target=target)

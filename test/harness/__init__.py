@@ -3,6 +3,7 @@
 pki        authorities and certificates
 chains     good and bad chains, on which to compare verifiers
 openssl    formats and faults that only the openssl command will write
+keystores  key files that Java and Rust libraries write
 go         a TLS client and server in Go
 files      the ways in which certificate files are placed and replaced
 proxy      runs the binary; probes, metrics and logs
