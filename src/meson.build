@@ -1,5 +1,5 @@
 sources = []
-foreach folder : ['base', 'config', 'gate', 'http', 'tls', 'net', 'certs', 'upstream', 'proxy', 'cluster', 'front', 'app']
+foreach folder : ['base', 'config', 'gate', 'http', 'tls', 'net', 'certs', 'upstream', 'proxy', 'kube', 'downstream', 'app']
   subdir(folder)
 endforeach
 

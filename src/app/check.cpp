@@ -16,10 +16,11 @@ using Outcome = Finding::Result;
 constexpr Duration time_for_watches{3000};
 
 /// A role may allow the get and not the watch.
-bool has_tried_watches(const Site& site) {
-    return std::all_of(site.sources().begin(), site.sources().end(), [](const Site::Source& source) {
-        return source.watch->state().has_watched || source.watch->state().problem;
-    });
+bool has_tried_watches(const SiteController& site) {
+    return std::all_of(site.sources().begin(), site.sources().end(),
+                       [](const SiteController::Source& source) {
+                           return source.watch->state().has_watched || source.watch->state().problem;
+                       });
 }
 
 std::string describe(const certs::Summary& certificate) {
@@ -50,13 +51,13 @@ std::string describe(const upstream::HealthChecker& backend) {
     return text;
 }
 
-std::string describe(const Site::Source& source) {
+std::string describe(const SiteController::Source& source) {
     std::vector<std::string> calls;
-    for (const cluster::Endpoint& endpoint : source.ours) add_once(calls, endpoint.host + endpoint.path);
+    for (const kube::Webhook& webhook : source.selected) add_once(calls, webhook.host + webhook.path);
     return source.watch->object().text() + " calls " + join(calls);
 }
 
-void add_findings(std::vector<Finding>& findings, const Site& site) {
+void add_findings(std::vector<Finding>& findings, const SiteController& site) {
     const Reasons warnings = site.warnings();
     const auto add = [&](std::string_view condition, const std::vector<std::string>& passed) {
         const std::string& label = site.settings().label;
@@ -71,8 +72,8 @@ void add_findings(std::vector<Finding>& findings, const Site& site) {
     };
 
     std::vector<std::string> objects;
-    for (const Site::Source& source : site.sources()) {
-        if (!source.ours.empty()) objects.push_back(describe(source));
+    for (const SiteController::Source& source : site.sources()) {
+        if (!source.selected.empty()) objects.push_back(describe(source));
     }
     add("cluster", objects);
 
@@ -114,7 +115,7 @@ std::string findings_text(const std::vector<Finding>& findings, bool names_sites
 
 /// `check` takes settings that serving would not, such as ones with no backend. Of a file, that is worth
 /// saying.
-Finding judge_settings(config::Invocation invocation) {
+Finding validate_settings(config::Invocation invocation) {
     if (invocation.file.empty()) return {"", "settings", Outcome::ok, "flags"};
     invocation.command = config::Command::serve;
     const Result<config::Settings> settings = config::load_settings(invocation);
@@ -126,20 +127,20 @@ Finding judge_settings(config::Invocation invocation) {
 
 Exit check(const config::Invocation& invocation, const config::Settings& settings) {
     net::Loop loop;
-    Parts parts(loop, [&] { loop.stop(); });
-    const Sites sites = parts.sites(settings);
+    ComponentCache components(loop, [&] { loop.stop(); });
+    const Sites sites = components.sites(settings);
     net::Timer patience(loop, [&] { loop.stop(); });
     patience.start(time_for_watches);
-    const auto is_done = [&](const std::shared_ptr<Site>& site) {
-        return site->judged() && (has_tried_watches(*site) || !patience.running());
+    const auto is_done = [&](const std::shared_ptr<SiteController>& site) {
+        return site->checked() && (has_tried_watches(*site) || !patience.running());
     };
     do {
         loop.run();
-        for (const std::shared_ptr<Site>& site : sites) site->refresh();
+        for (const std::shared_ptr<SiteController>& site : sites) site->refresh();
     } while (!std::all_of(sites.begin(), sites.end(), is_done));
 
-    std::vector<Finding> findings = {judge_settings(invocation)};
-    for (const std::shared_ptr<Site>& site : sites) add_findings(findings, *site);
+    std::vector<Finding> findings = {validate_settings(invocation)};
+    for (const std::shared_ptr<SiteController>& site : sites) add_findings(findings, *site);
     const bool ok = std::all_of(sites.begin(), sites.end(), [](const auto& site) { return site->ready(); });
     std::fputs(
         (invocation.json ? findings_json(findings, sites, ok) : findings_text(findings, sites.size() > 1))

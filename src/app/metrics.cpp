@@ -40,14 +40,16 @@ public:
     /// Calls `write(site, label)` for each site.
     template <class Write>
     void for_sites(const Write& write) {
-        for (const std::shared_ptr<Site>& site : sites_)
+        for (const std::shared_ptr<SiteController>& site : sites_)
             write(*site, std::string_view(site->settings().label));
     }
 
     /// One sample for each site.
     template <class Value>
     void by_site(const Value& value) {
-        for_sites([&](const Site& site, std::string_view label) { sample(value(site), {{"site", label}}); });
+        for_sites([&](const SiteController& site, std::string_view label) {
+            sample(value(site), {{"site", label}});
+        });
     }
 
     void histogram(std::string_view name, std::string_view help, Histogram proxy::SiteStats::*member) {
@@ -56,7 +58,7 @@ public:
         for (const int64_t bound : Histogram::bounds_in_microseconds)
             bounds.push_back(fmt::format("{}", seconds(bound)));
         bounds.emplace_back("+Inf");
-        begin(name, "histogram", help).for_sites([&](const Site& site, std::string_view label) {
+        begin(name, "histogram", help).for_sites([&](const SiteController& site, std::string_view label) {
             const Histogram& times = *site.view()->stats.*member;
             int64_t count = 0;
             for (size_t index = 0; index < bounds.size(); ++index) {
@@ -90,7 +92,7 @@ void write_gate(Exposition& out, const State& state, Paths paths) {
     out.gauge("listening", "Whether the TLS port is open.").sample(state.listening);
     out.gauge("stopping", "Whether the process has been told to stop.").sample(state.stopping);
     out.gauge("site_state", "1 for the site's present state.")
-        .for_sites([&](const Site& site, std::string_view label) {
+        .for_sites([&](const SiteController& site, std::string_view label) {
             for (const auto each :
                  {gate::SiteState::open, gate::SiteState::holding, gate::SiteState::closed}) {
                 out.sample(site.view()->state == each, {{"site", label}, {"state", gate::name(each)}});
@@ -104,13 +106,17 @@ void write_gate(Exposition& out, const State& state, Paths paths) {
             out.sample(1, {{"site", label}, {"condition", condition}, {"reason", code}});
     };
     out.gauge("unmet_condition", "1 for each reason why the gate is shut.")
-        .for_sites([&](const Site& site, std::string_view label) { write_reasons(site.reasons(), label); });
+        .for_sites([&](const SiteController& site, std::string_view label) {
+            write_reasons(site.reasons(), label);
+        });
     write_reasons(state.reasons, "");
     out.gauge("degraded", "1 for each reason why part of the site is not served as it should be.")
-        .for_sites([&](const Site& site, std::string_view label) { write_reasons(site.gaps(), label); });
+        .for_sites([&](const SiteController& site, std::string_view label) {
+            write_reasons(site.degradations(), label);
+        });
 
     out.gauge("backend_up", "Whether the backend passes its checks.")
-        .for_sites([&](const Site& site, std::string_view label) {
+        .for_sites([&](const SiteController& site, std::string_view label) {
             for (size_t index = 0; index < site.backends().size(); ++index) {
                 const upstream::HealthChecker& backend = *site.backends()[index];
                 out.sample(backend.is_up() && !backend.silent(),
@@ -118,8 +124,8 @@ void write_gate(Exposition& out, const State& state, Paths paths) {
             }
         });
     out.gauge("cluster_watch_up", "Whether changes to the object are being followed.")
-        .for_sites([&](const Site& site, std::string_view label) {
-            for (const Site::Source& source : site.sources()) {
+        .for_sites([&](const SiteController& site, std::string_view label) {
+            for (const SiteController::Source& source : site.sources()) {
                 out.sample(source.watch->state().watching(),
                            {{"site", label}, {"object", source.watch->object().text()}});
             }
@@ -133,7 +139,7 @@ void write_gate(Exposition& out, const State& state, Paths paths) {
 
 void write_certificates(Exposition& out) {
     const auto write_date = [&](Date certs::Summary::*member) {
-        return [&out, member](const Site& site, std::string_view label) {
+        return [&out, member](const SiteController& site, std::string_view label) {
             const certs::SharedIdentity& served = site.certificate().served;
             if (served) out.sample((served->summary.*member).time_since_epoch().count(), {{"site", label}});
         };
@@ -143,21 +149,22 @@ void write_certificates(Exposition& out) {
     out.gauge("certificate_not_after_timestamp_seconds", "When the served chain expires.")
         .for_sites(write_date(&certs::Summary::not_after));
     out.gauge("certificate_ends_soon", "Whether the served chain is overdue for renewal.")
-        .by_site([](const Site& site) {
+        .by_site([](const SiteController& site) {
             return site.certificate().served && site.certificate().served->summary.ends_soon(today());
         });
     out.gauge("certificate_differs_on_disk", "Whether the files hold something that is not served.")
-        .by_site([](const Site& site) { return site.certificate().served && site.certificate().problem; });
-    out.counter("certificate_loads_total", "Certificates put into service.").by_site([](const Site& site) {
-        return site.certificate().loads;
-    });
+        .by_site([](const SiteController& site) {
+            return site.certificate().served && site.certificate().problem;
+        });
+    out.counter("certificate_loads_total", "Certificates put into service.")
+        .by_site([](const SiteController& site) { return site.certificate().loads; });
     out.counter("certificate_refusals_total",
                 "Replacements refused while a good certificate stayed in service.")
-        .by_site([](const Site& site) { return site.certificate().refusals; });
+        .by_site([](const SiteController& site) { return site.certificate().refusals; });
 }
 
 void write_connections(Exposition& out, const State& state, const proxy::Totals& totals) {
-    out.counter("handshakes_total", "Completed TLS handshakes.").by_site([](const Site& site) {
+    out.counter("handshakes_total", "Completed TLS handshakes.").by_site([](const SiteController& site) {
         return site.view()->stats->handshakes.value();
     });
     // Zeros too, so that the first failure shows as an increase.
@@ -168,7 +175,7 @@ void write_connections(Exposition& out, const State& state, const proxy::Totals&
         }
     };
     out.counter("handshake_failures_total", "Failed TLS handshakes.")
-        .for_sites([&](const Site& site, std::string_view label) {
+        .for_sites([&](const SiteController& site, std::string_view label) {
             write_failures(site.view()->stats->handshake_failures, label);
         });
     write_failures(totals.handshake_failures, "");
@@ -186,7 +193,7 @@ void write_connections(Exposition& out, const State& state, const proxy::Totals&
 
 void write_calls(Exposition& out) {
     out.counter("calls_total", "Calls by status. 499 means that the caller left first.")
-        .for_sites([&](const Site& site, std::string_view label) {
+        .for_sites([&](const SiteController& site, std::string_view label) {
             int status = proxy::SiteStats::first_status;
             for (const Counter& calls : site.view()->stats->calls) {
                 const bool is_alerted_on = status == 200 || (status >= 502 && status <= 504);
@@ -195,11 +202,11 @@ void write_calls(Exposition& out) {
                 ++status;
             }
         });
-    out.gauge("held_calls", "Calls waiting for a lost backend.").by_site([](const Site& site) {
+    out.gauge("held_calls", "Calls waiting for a lost backend.").by_site([](const SiteController& site) {
         return site.view()->stats->held_calls.value();
     });
     out.counter("resent_calls_total", "Calls sent again because no handler can have seen them.")
-        .by_site([](const Site& site) { return site.view()->stats->resent_calls.value(); });
+        .by_site([](const SiteController& site) { return site.view()->stats->resent_calls.value(); });
     out.histogram("call_duration_seconds", "From a request's head to the end of its reply.",
                   &proxy::SiteStats::call_duration);
     out.histogram("hold_duration_seconds", "Time that calls spent held.", &proxy::SiteStats::hold_duration);

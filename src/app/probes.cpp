@@ -8,21 +8,21 @@
 namespace hookgate::app {
 namespace {
 
-constexpr size_t most_visits = 64;
+constexpr size_t most_clients = 64;
 constexpr size_t most_unsent = 4 * MiB;
-constexpr Duration time_for_visit{10'000};
+constexpr Duration client_timeout{10'000};
 constexpr http::HeadLimits head_limits{.size = 8 * KiB, .fields = 50};
 
 }  // namespace
 
-class ProbeServer::Visit final : public net::Closable,
-                                 private net::Deadline,
-                                 private net::Stream::Reader,
-                                 private http::Parser::Handler {
+class ProbeServer::Client final : public net::Closable,
+                                  private net::Deadline,
+                                  private net::Stream::Reader,
+                                  private http::Parser::Handler {
 public:
-    using Place = std::list<net::Owned<Visit>>::iterator;
+    using Place = std::list<net::Owned<Client>>::iterator;
 
-    Visit(ProbeServer& server, Place place, Descriptor socket, const Ip& peer)
+    Client(ProbeServer& server, Place place, Descriptor socket, const Ip& peer)
         : Closable(server.loop_),
           server_(server),
           place_(place),
@@ -41,8 +41,8 @@ private:
     }
 
     size_t room() override { return head_limits.size; }
-    void on_end(net::Stream::End /*end*/) override { server_.visits_.erase(place_); }
-    void on_deadline(const net::Deadlines& /*expired*/) override { server_.visits_.erase(place_); }
+    void on_end(net::Stream::End /*end*/) override { server_.clients_.erase(place_); }
+    void on_deadline(const net::Deadlines& /*expired*/) override { server_.clients_.erase(place_); }
     void on_body(std::string_view /*bytes*/) override {}
 
     void on_data(std::string_view bytes) override {
@@ -88,11 +88,11 @@ ProbeServer::ProbeServer(net::Loop& loop, Descriptor socket, Pages pages)
     : loop_(loop),
       socket_(std::move(socket)),
       pages_(std::move(pages)),
-      deadlines_(loop, time_for_visit),
+      deadlines_(loop, client_timeout),
       listener_(loop, socket_.get(), [this](Descriptor accepted, const Ip& peer) {
-          if (visits_.size() >= most_visits) deadlines_.expire_oldest({});
-          const auto place = visits_.emplace(visits_.end());
-          *place = net::make_owned<Visit>(*this, place, std::move(accepted), peer);
+          if (clients_.size() >= most_clients) deadlines_.expire_oldest({});
+          const auto place = clients_.emplace(clients_.end());
+          *place = net::make_owned<Client>(*this, place, std::move(accepted), peer);
       }) {
     unsent_.set_limit(most_unsent);
 }

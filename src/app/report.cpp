@@ -44,7 +44,7 @@ Json json_of(const certs::Summary& summary) {
             {"not_after", date_text(summary.not_after)}};
 }
 
-Json json_of(const certs::Keeper::State& certificate) {
+Json json_of(const certs::CertificateReloader::State& certificate) {
     const certs::SharedIdentity& served = certificate.served;
     return {{"served", served ? json_of(served->summary) : nullptr},
             {"on_disk", certificate.on_disk ? json_of(*certificate.on_disk) : nullptr},
@@ -53,7 +53,7 @@ Json json_of(const certs::Keeper::State& certificate) {
             {"problem", json_of(certificate.problem)}};
 }
 
-Json json_of(const Site& site, size_t index, Paths paths) {
+Json json_of(const SiteController& site, size_t index, Paths paths) {
     const upstream::HealthChecker& backend = *site.backends()[index];
     std::vector<std::string> routes;
     for (const upstream::RouteView& view : backend.view()->routes) {
@@ -67,14 +67,14 @@ Json json_of(const Site& site, size_t index, Paths paths) {
             {"problem", problems.empty() ? nullptr : json_of(as_shown(problems.front(), paths))}};
 }
 
-Json json_of(const Site& site, Paths paths) {
+Json json_of(const SiteController& site, Paths paths) {
     Json backends = Json::array();
     for (size_t index = 0; index < site.backends().size(); ++index)
         backends.push_back(json_of(site, index, paths));
     Json cluster = Json::array();
-    for (const Site::Source& source : site.sources()) {
+    for (const SiteController::Source& source : site.sources()) {
         cluster.push_back({{"object", source.watch->object().text()},
-                           {"read", source.watch->state().endpoints != nullptr},
+                           {"read", source.watch->state().webhooks != nullptr},
                            {"watching", source.watch->state().watching()},
                            {"problem", json_of(source.problem())}});
     }
@@ -90,15 +90,15 @@ Json json_of(const Site& site, Paths paths) {
 
 }  // namespace
 
-std::string prefix_text(const Site& site, size_t backend, Paths paths) {
+std::string prefix_text(const SiteController& site, size_t backend, Paths paths) {
     const config::Backend& settings = site.backends()[backend]->settings();
     if (settings.prefix.empty()) return "/";
     return paths == Paths::shown || settings.admission ? settings.prefix : "#" + std::to_string(backend + 1);
 }
 
-std::vector<std::string> unmet_lines(const State& state, Paths paths, const Site* only) {
+std::vector<std::string> unmet_lines(const State& state, Paths paths, const SiteController* only) {
     std::vector<std::string> lines = lines_of(state.reasons, paths);
-    for (const std::shared_ptr<Site>& site : state.sites) {
+    for (const std::shared_ptr<SiteController>& site : state.sites) {
         if (only != nullptr && site.get() != only) continue;
         for (const std::string& line : lines_of(site->reasons(), paths))
             lines.push_back(state.sites.size() > 1 ? site->settings().label + ": " + line : line);
@@ -116,7 +116,8 @@ std::string status_json(const State& state, Paths paths) {
                    {"reasons", unmet_lines(state, paths)},
                    {"warnings", lines_of(state.warnings, paths)},
                    {"sites", Json::array()}};
-    for (const std::shared_ptr<Site>& site : state.sites) status["sites"].push_back(json_of(*site, paths));
+    for (const std::shared_ptr<SiteController>& site : state.sites)
+        status["sites"].push_back(json_of(*site, paths));
     return dump(status);
 }
 
@@ -129,7 +130,7 @@ std::string findings_json(const std::vector<Finding>& findings, const Sites& sit
                                       {"detail", finding.problem ? finding.problem->text() : finding.detail},
                                       {"problem", json_of(finding.problem)}});
     }
-    for (const std::shared_ptr<Site>& site : sites) {
+    for (const std::shared_ptr<SiteController>& site : sites) {
         report["sites"].push_back(
             {{"name", site->settings().label}, {"certificate", json_of(site->certificate())}});
     }

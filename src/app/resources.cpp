@@ -102,7 +102,7 @@ size_t Resources::buffer_memory(const config::Limits& limits) const {
 
 size_t Resources::max_connections(const config::Limits& limits) const {
     if (limits.connections) return *limits.connections;
-    const auto less = [](size_t whole, size_t part) { return whole - std::min(whole, part); };
+    const auto less = [](size_t whole, size_t component) { return whole - std::min(whole, component); };
     const size_t by_memory =
         less(memory.value_or(SIZE_MAX), memory_at_rest + buffer_memory(limits)) / memory_for_connection;
     const size_t by_descriptors =

@@ -37,16 +37,16 @@ Supervisor::Supervisor(config::Invocation invocation, config::Settings settings,
                        Descriptor probe_socket)
     : invocation_(std::move(invocation)),
       resources_(resources),
-      parts_(loop_, [this] { refresh(); }),
+      components_(loop_, [this] { refresh(); }),
       gate_({}, loop_.now()),
       probes_(loop_, std::move(probe_socket),
               [this](std::string_view path, bool is_local) {
                   return page(path, is_local ? Paths::shown : Paths::hidden);
               }),
-      systemd_(loop_, [this] { return workers_->all_turning(); }),
+      systemd_(loop_, [this] { return workers_->all_responsive(); }),
       settings_job_(loop_),
       next_look_(loop_, [this] { refresh(); }),
-      pulse_(loop_, [this] { workers_->take_pulse(); }),
+      heartbeat_(loop_, [this] { workers_->send_heartbeat(); }),
       ticket_rotation_(loop_,
                        [this] {
                            next_.tls = std::make_shared<tls::ServerContext>();
@@ -56,7 +56,7 @@ Supervisor::Supervisor(config::Invocation invocation, config::Settings settings,
       on_interrupt_(loop_, SIGINT, [this] { stop(true); }),
       on_hangup_(loop_, SIGHUP, [this] { begin_reload(); }) {
     const size_t workers = next_.workers = resources_.workers(settings);
-    Sites sites = parts_.sites(settings);
+    Sites sites = components_.sites(settings);
     adopt(std::make_shared<const config::Settings>(std::move(settings)), std::move(sites));
     log::info("starting", {{"version", version()},
                            {"probes", next_.settings->probe_listen.text()},
@@ -66,7 +66,7 @@ Supervisor::Supervisor(config::Invocation invocation, config::Settings settings,
     next_.tls = std::make_shared<tls::ServerContext>();
     publish();
     workers_.emplace(workers, totals_, published_);
-    pulse_.repeat(1s);
+    heartbeat_.repeat(1s);
     ticket_rotation_.repeat(ticket_key_life);
     refresh();
 }
@@ -102,7 +102,7 @@ void Supervisor::adopt(std::shared_ptr<const config::Settings> settings, Sites s
 void Supervisor::begin_reload() {
     if (state_.stopping) return;
     systemd_.reloading();
-    parts_.rescan_files();
+    components_.rescan_files();
     // One read at a time, or signals in quick succession could keep any from ever counting.
     reads_again_ = settings_job_.running();
     if (reads_again_) return;
@@ -121,18 +121,18 @@ void Supervisor::on_settings_read(Result<config::Settings> settings) {
         return systemd_.reloaded();
     }
     Reasons warnings = keep_fixed_settings(*settings, *next_.settings);
-    Sites sites = parts_.sites(*settings, state_.sites);
+    Sites sites = components_.sites(*settings, state_.sites);
     reload_ = {std::make_shared<const config::Settings>(std::move(*settings)), std::move(sites),
                std::move(warnings)};
     refresh();
 }
 
 /// The old sites serve until every new one knows its state, so that a reload closes nothing by itself.
-void Supervisor::finish_reload_when_judged() {
+void Supervisor::finish_reload_when_checked() {
     if (!reload_) return;
-    for (const std::shared_ptr<Site>& site : reload_->sites) site->refresh();
+    for (const std::shared_ptr<SiteController>& site : reload_->sites) site->refresh();
     if (!std::all_of(reload_->sites.begin(), reload_->sites.end(),
-                     [](const auto& site) { return site->judged(); }))
+                     [](const auto& site) { return site->checked(); }))
         return;
 
     apply_or_refuse(*reload_);
@@ -142,11 +142,12 @@ void Supervisor::finish_reload_when_judged() {
 }
 
 void Supervisor::apply_or_refuse(Reload& reload) {
-    for (const std::shared_ptr<Site>& site : reload.sites) {
-        if (const std::optional<Reason> setback = site->setback()) {
-            Problem problem = setback->problem;
+    for (const std::shared_ptr<SiteController>& site : reload.sites) {
+        if (const std::optional<Reason> regression = site->regression()) {
+            Problem problem = regression->problem;
             problem.where = "site " + site->settings().label +
-                            " would stop serving: " + std::string(setback->condition) + ": " + problem.where;
+                            " would stop serving: " + std::string(regression->condition) + ": " +
+                            problem.where;
             problem.fix += "; then reload again";
             return refuse_reload(problem);
         }
@@ -180,8 +181,8 @@ void Supervisor::stop(bool at_once) {
 // From conditions to state
 
 void Supervisor::refresh() {
-    for (const std::shared_ptr<Site>& site : state_.sites) site->refresh();
-    finish_reload_when_judged();
+    for (const std::shared_ptr<SiteController>& site : state_.sites) site->refresh();
+    finish_reload_when_checked();
     update_gate();
     open_or_close_port();
     update_gate();
@@ -207,7 +208,7 @@ void Supervisor::update_gate() {
     gate::Gate::Facts facts{.all_sites_ready = true,
                             .listening = next_.listener != nullptr,
                             .idle = last_listener_.expired() && totals_.connections.value() == 0};
-    for (const std::shared_ptr<Site>& site : state_.sites) {
+    for (const std::shared_ptr<SiteController>& site : state_.sites) {
         facts.any_site_serves = facts.any_site_serves || site->view()->state != gate::SiteState::closed;
         facts.all_sites_ready = facts.all_sites_ready && site->ready();
     }
@@ -239,7 +240,7 @@ void Supervisor::open_or_close_port() {
 void Supervisor::publish() {
     next_.phase = gate_.phase();
     next_.sites.clear();
-    for (const std::shared_ptr<Site>& site : state_.sites) next_.sites.push_back(site->view());
+    for (const std::shared_ptr<SiteController>& site : state_.sites) next_.sites.push_back(site->view());
     if (published_ && *published_ == next_) return;
     published_ = std::make_shared<const proxy::Snapshot>(next_);
     if (workers_) workers_->publish(published_);
@@ -251,7 +252,7 @@ void Supervisor::announce() {
     std::string first;
     const auto is_new = [&](const std::string& scope, const Problem& problem) {
         // Each route and each webhook has a fault of its own, which only the wording tells apart.
-        const std::string& identity = scope.starts_with("gap ") ? problem.why : problem.code;
+        const std::string& identity = scope.starts_with("degradation ") ? problem.why : problem.code;
         const std::string key = scope + '\n' + problem.where + '\n' + identity;
         return !announced_reasons_.contains(*standing.insert(key).first);
     };
@@ -263,13 +264,14 @@ void Supervisor::announce() {
                      {{"site", site}, {"condition", reason.condition}, {"reason", reason.problem.text()}});
     };
     for (const Reason& reason : state_.reasons) note(reason, "");
-    for (const std::shared_ptr<Site>& site : state_.sites) {
+    for (const std::shared_ptr<SiteController>& site : state_.sites) {
         const std::string& label = site->settings().label;
         for (const Reason& reason : site->reasons()) note(reason, label);
-        for (const Reason& gap : site->gaps()) {
-            if (!is_new("gap " + label, gap.problem)) continue;
-            log::warning("degraded",
-                         {{"site", label}, {"condition", gap.condition}, {"reason", gap.problem.text()}});
+        for (const Reason& degradation : site->degradations()) {
+            if (!is_new("degradation " + label, degradation.problem)) continue;
+            log::warning("degraded", {{"site", label},
+                                      {"condition", degradation.condition},
+                                      {"reason", degradation.problem.text()}});
         }
 
         const auto earlier = announced_reasons_.lower_bound(label + '\n');
@@ -288,8 +290,8 @@ void Supervisor::announce() {
 
 ProbeServer::Page Supervisor::page(std::string_view path, Paths paths) const {
     if (path == "/livez" || path == "/healthz") {
-        return workers_->all_turning() ? ProbeServer::Page{200, "ok\n"}
-                                       : ProbeServer::Page{503, "a worker is stuck\n"};
+        return workers_->all_responsive() ? ProbeServer::Page{200, "ok\n"}
+                                          : ProbeServer::Page{503, "a worker is stuck\n"};
     }
     if (path == "/livez/backend") {
         const bool frozen = std::any_of(state_.sites.begin(), state_.sites.end(),
@@ -301,7 +303,7 @@ ProbeServer::Page Supervisor::page(std::string_view path, Paths paths) const {
     if (path == "/metrics")
         return {200, metrics_text(state_, totals_, paths), "text/plain; version=0.0.4; charset=utf-8"};
 
-    const Site* only = nullptr;
+    const SiteController* only = nullptr;
     if (constexpr std::string_view prefix = "/readyz/"; path.starts_with(prefix)) {
         const std::string_view name = path.substr(prefix.size());
         const std::optional<size_t> index =

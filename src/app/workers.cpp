@@ -4,14 +4,14 @@
 #include <thread>
 
 #include "hookgate/base/memory.h"
-#include "hookgate/front/front.h"
+#include "hookgate/downstream/server.h"
 #include "hookgate/net/listener.h"
 
 namespace hookgate::app {
 namespace {
 
 /// Generous, since a pod that is starved of CPU is slow but not stuck.
-constexpr int most_missed_pulses = 15;
+constexpr int most_missed_heartbeats = 15;
 
 }  // namespace
 
@@ -24,7 +24,7 @@ public:
         : team_(team),
           index_(team.size()),
           context_(loop_, totals, std::move(snapshot)),
-          front_(context_),
+          server_(context_),
           wakeup_(loop_, [this] { read_inbox(); }),
           thread_([this] {
               const memory::Cache cache;
@@ -45,12 +45,12 @@ public:
         post([&](Inbox& inbox) { inbox.snapshot = std::move(snapshot); });
     }
 
-    void take_pulse() {
-        ++missed_pulses_;
+    void send_heartbeat() {
+        ++missed_heartbeats_;
         wakeup_.wake();
     }
 
-    bool is_turning() const { return missed_pulses_ <= most_missed_pulses; }
+    bool is_responsive() const { return missed_heartbeats_ <= most_missed_heartbeats; }
 
 private:
     struct Arrival {
@@ -73,7 +73,7 @@ private:
     }
 
     void read_inbox() {
-        if (missed_pulses_.exchange(0) > 0) memory::tidy();
+        if (missed_heartbeats_.exchange(0) > 0) memory::tidy();
         Inbox inbox;
         {
             const std::lock_guard lock(mutex_);
@@ -88,7 +88,7 @@ private:
     void apply(std::shared_ptr<const proxy::Snapshot> snapshot) {
         const std::shared_ptr<const Descriptor> old_port = context_.snapshot().listener;
         context_.apply(std::move(snapshot));
-        front_.on_snapshot();
+        server_.on_snapshot();
 
         const std::shared_ptr<const Descriptor>& port = context_.snapshot().listener;
         if (index_ > 0 || port == old_port) return;
@@ -111,7 +111,7 @@ private:
 
     /// A connection is refused only when no worker can make room for it.
     void adopt(Arrival arrival) {
-        arrival.socket = front_.adopt(std::move(arrival.socket), arrival.peer);
+        arrival.socket = server_.adopt(std::move(arrival.socket), arrival.peer);
         if (!arrival.socket) return;
         if (++arrival.refusals == team_.size()) return context_.totals.connections.add(-1);
         team_[(index_ + 1) % team_.size()]->hand(std::move(arrival));
@@ -123,7 +123,7 @@ private:
         const bool is_full = static_cast<size_t>(context_.totals.connections.value()) > limit;
         const size_t count = team_.size();
         for (size_t passed = 0; is_full && passed < count; ++passed, ++dealt_) {
-            if (2 * count * team_[dealt_ % count]->front_.size() >= limit) break;
+            if (2 * count * team_[dealt_ % count]->server_.size() >= limit) break;
         }
         return dealt_++ % count;
     }
@@ -132,11 +132,11 @@ private:
     size_t index_;
     net::Loop loop_;
     proxy::Context context_;
-    front::Front front_;
+    downstream::Server server_;
     std::optional<net::Listener> listener_;
     size_t dealt_ = 0;
 
-    std::atomic<int> missed_pulses_ = 0;
+    std::atomic<int> missed_heartbeats_ = 0;
     std::mutex mutex_;
     Inbox inbox_;
     net::Wakeup wakeup_;
@@ -161,13 +161,13 @@ void Workers::publish(const std::shared_ptr<const proxy::Snapshot>& snapshot) {
     for (size_t index = workers_.size(); index-- > 0;) workers_[index]->show(snapshot);
 }
 
-void Workers::take_pulse() {
-    for (const std::unique_ptr<Worker>& worker : workers_) worker->take_pulse();
+void Workers::send_heartbeat() {
+    for (const std::unique_ptr<Worker>& worker : workers_) worker->send_heartbeat();
 }
 
-bool Workers::all_turning() const {
+bool Workers::all_responsive() const {
     return std::all_of(workers_.begin(), workers_.end(),
-                       [](const auto& worker) { return worker->is_turning(); });
+                       [](const auto& worker) { return worker->is_responsive(); });
 }
 
 }  // namespace hookgate::app

@@ -44,7 +44,7 @@ Assessment assess(const Pair& pair, Demands demands, const Webhooks& webhooks, D
             Demands more = demands;
             add_once(more.names, webhook.host);
             add_once(more.bundles, webhook.bundle);
-            Verdict verdict = judge(pair, more, now);
+            Verdict verdict = validate(pair, more, now);
             until = std::min(until, verdict.until);
             if (verdict.identity) {
                 demands = std::move(more);
@@ -63,7 +63,7 @@ Assessment assess(const Pair& pair, Demands demands, const Webhooks& webhooks, D
     const bool all_optional =
         std::all_of(webhooks.begin(), webhooks.end(), [](const Webhook& each) { return each.optional; });
     if (!accepted)
-        accepted = rejections.empty() || all_optional ? judge(pair, demands, now)
+        accepted = rejections.empty() || all_optional ? validate(pair, demands, now)
                                                       : Verdict{rejections.front().second};
     accepted->until = std::min(accepted->until, until);
     return {std::move(*accepted), satisfied, grouped(rejections)};

@@ -52,8 +52,8 @@ bool answers_to(const std::string& wanted, const AltNames& names, const std::str
 
 }  // namespace
 
-Result<std::string> judge_client(X509* leaf, const std::vector<X509*>& intermediates, const Bundle& trust,
-                                 const std::vector<std::string>& allowed) {
+Result<std::string> validate_client(X509* leaf, const std::vector<X509*>& intermediates, const Bundle& trust,
+                                    const std::vector<std::string>& allowed) {
     if (const auto why = distrust(leaf, intermediates, trust)) {
         return Problem{"client_untrusted", subject_text(leaf),
                        fmt::format("the caller's certificate, issued by {}, does not verify against {}: {}",

@@ -18,7 +18,7 @@ Its port accepts connections only while the certificate is good and the webhook 
 
 Usage:
   hookgate [options]                serve
-  hookgate check [options]          judge the settings, the certificates and the backend
+  hookgate check [options]          check the settings, the certificates and the backend
   hookgate status [options]         ask a running proxy whether it is ready
 
 General:
@@ -47,7 +47,7 @@ Exit codes: 0 fine, 1 not ready or failed, 2 wrong settings.
 
 constexpr auto check_page = R"(Usage: hookgate check [options]
 
-Judges the settings and certificates once, and the backend if one is named.
+Checks the settings and certificates once, and the backend if one is named.
 It takes every option that hookgate --help lists.
 
 General:

@@ -82,11 +82,11 @@ void Stream::on_ready(int events, bool has_error) {
             reader_->on_hangup(has_error);
         }
     }
-    watch();
+    update_interest();
 }
 
 /// Reading stays on between calls, and stops only when data arrives that there is no room for.
-void Stream::watch() {
+void Stream::update_interest() {
     if (!socket_) return;
     int events = blocked_ ? UV_WRITABLE : 0;
     if (!input_ended_ && !paused_) events |= UV_READABLE;
@@ -97,7 +97,7 @@ void Stream::watch() {
 // Reading
 
 void Stream::resume() {
-    if (std::exchange(paused_, false)) watch();
+    if (std::exchange(paused_, false)) update_interest();
 }
 
 size_t Stream::read() {
@@ -218,7 +218,7 @@ void Stream::run_deferred() {
         tls_.reset();
     }
     if (!wire_out_.empty()) send();
-    watch();
+    update_interest();
     // Once a peer has closed its side, only a failed write tells that it is not reading either.
     if (write_error_ != 0 && !finishing_ && (input_ended_ || hung_up_)) return reader_->on_hangup(true);
     if (!finishing_ || !wire_out_.empty()) return;
@@ -259,7 +259,7 @@ void Stream::send() {
 void Stream::block() {
     if (std::exchange(blocked_, true)) return;
     acknowledged_mark_ = acknowledged();
-    watch();
+    update_interest();
 }
 
 void Stream::finish() {

@@ -24,10 +24,11 @@ void Context::apply(std::shared_ptr<const Snapshot> snapshot) {
     collecting_waits.set_length(settings().timeouts.body);
 
     // A site is known by its counters, and the rest by their feedback. Both outlast changes to the views.
-    std::unordered_map<const SiteStats*, std::shared_ptr<Site>> known_sites;
+    std::unordered_map<const SiteStats*, std::shared_ptr<VirtualHost>> known_sites;
     std::unordered_map<const upstream::Feedback*, std::shared_ptr<Backend>> known_backends;
     std::unordered_map<const upstream::Feedback*, std::shared_ptr<Pool>> known_pools;
-    for (const std::shared_ptr<Site>& site : std::exchange(sites_, {})) known_sites[&site->stats()] = site;
+    for (const std::shared_ptr<VirtualHost>& site : std::exchange(sites_, {}))
+        known_sites[&site->stats()] = site;
     for (const std::shared_ptr<Backend>& backend : std::exchange(backends_, {})) {
         backend->retired = true;
         known_backends[backend->view->feedback.get()] = backend;
@@ -38,8 +39,8 @@ void Context::apply(std::shared_ptr<const Snapshot> snapshot) {
     std::unordered_set<const Pool*> pools_in_use;
     some_backend_is_up_ = false;
     for (const std::shared_ptr<const SiteView>& site_view : snapshot_->sites) {
-        std::shared_ptr<Site>& site = known_sites[site_view->stats.get()];
-        if (!site) site = std::make_shared<Site>();
+        std::shared_ptr<VirtualHost>& site = known_sites[site_view->stats.get()];
+        if (!site) site = std::make_shared<VirtualHost>();
         site->view = site_view;
         site->backends.clear();
         for (const std::shared_ptr<const upstream::BackendView>& view : site_view->backends) {
@@ -62,7 +63,7 @@ void Context::apply(std::shared_ptr<const Snapshot> snapshot) {
     for (const auto& [feedback, pool] : known_pools) pool->notify_calls();
 }
 
-std::shared_ptr<Site> Context::site_for(std::string_view server_name) const {
+std::shared_ptr<VirtualHost> Context::site_for(std::string_view server_name) const {
     if (sites_.size() == 1 || server_name.empty()) return sites_.front();
     const std::optional<size_t> index = snapshot_->names->find(server_name);
     return index ? sites_[*index] : nullptr;

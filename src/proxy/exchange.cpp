@@ -25,7 +25,7 @@ constexpr Refusal backend_too_slow{504, "the backend did not answer in time, and
 
 }  // namespace
 
-Exchange::Exchange(Context& context, const Site& site, const Origin& origin, Caller& caller)
+Exchange::Exchange(Context& context, const VirtualHost& site, const Origin& origin, Caller& caller)
     : Closable(context.loop),
       context_(context),
       site_(&site),

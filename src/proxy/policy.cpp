@@ -12,14 +12,14 @@ namespace {
 
 using http::Role;
 
-std::optional<size_t> backend_for(std::string_view path, const Site& site) {
+std::optional<size_t> backend_for(std::string_view path, const VirtualHost& site) {
     for (size_t index = 0; index < site.backends.size(); ++index) {
         if (http::is_under(path, site.backends[index]->settings().prefix)) return index;
     }
     return std::nullopt;
 }
 
-bool belongs_to_another_site(std::string_view host, const Origin& origin, const Site& site,
+bool belongs_to_another_site(std::string_view host, const Origin& origin, const VirtualHost& site,
                              const Context& context) {
     if (context.sites().size() == 1) return false;
     const std::string_view name = http::host_of(host);
@@ -75,17 +75,17 @@ std::optional<Ip> client_address(const http::Head& request, const Origin& origin
     return address;
 }
 
-std::shared_ptr<Site> site_for_host(const http::Head& request, const Origin& origin, const Site& site,
-                                    const Context& context) {
+std::shared_ptr<VirtualHost> site_for_host(const http::Head& request, const Origin& origin,
+                                           const VirtualHost& site, const Context& context) {
     if (!origin.server_name.empty() || context.sites().size() == 1 || !site.view->identity) return nullptr;
     const std::string_view name = http::host_of(request.value(Role::host));
-    const std::shared_ptr<Site> named = context.site_for(name);
+    const std::shared_ptr<VirtualHost> named = context.site_for(name);
     const bool fits = named && named.get() != &site && named->settings().client_ca.empty() &&
                       is_covered(name, site.view->identity->summary.names);
     return fits ? named : nullptr;
 }
 
-std::variant<Target, Refusal> admit(const http::Head& request, const Origin& origin, const Site& site,
+std::variant<Target, Refusal> admit(const http::Head& request, const Origin& origin, const VirtualHost& site,
                                     const Context& context) {
     if (request.method == "CONNECT") return Refusal{405, "CONNECT is not served"};
     if (const std::optional<std::string_view> why = http::find_ambiguity(request)) return Refusal{400, *why};

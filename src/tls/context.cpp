@@ -44,7 +44,7 @@ Ref<SSL_CTX> make_context(const SSL_METHOD* method, const char* groups) {
 
 ServerContext::ServerContext()
     : context_(make_context(TLS_server_method(), has_hybrid_groups ? hybrid_groups : classic_groups)) {
-    // The lists above fix the protocol's strength, and the judge decides which certificates will do.
+    // The lists above fix the protocol's strength, and validation decides which certificates will do.
     SSL_CTX_set_security_level(get(), 0);
     SSL_CTX_set_options(get(), SSL_OP_CIPHER_SERVER_PREFERENCE | SSL_OP_PRIORITIZE_CHACHA);
     SSL_CTX_set_session_cache_mode(get(), SSL_SESS_CACHE_OFF);

@@ -56,7 +56,7 @@ bool present(SSL* ssl, const Offer& offer) {
     const uint64_t scope = offer.legacy_callers ? ~offer.scope : offer.scope;
     SSL_set_session_id_context(ssl, reinterpret_cast<const unsigned char*>(&scope), sizeof scope);
 
-    // A client certificate is judged afresh on each connection, so that withdrawn trust cannot be resumed.
+    // A client certificate is checked afresh on each connection, so that withdrawn trust cannot be resumed.
     const bool mutual = offer.require_client_certificate;
     SSL_set_verify(ssl, mutual ? SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT : SSL_VERIFY_NONE,
                    nullptr);

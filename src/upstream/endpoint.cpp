@@ -17,7 +17,7 @@ config::Backend Endpoint::address_of(const config::Backend& backend) {
 }
 
 Endpoint::Endpoint(net::Loop& loop, const net::ListenerLookup& listeners, config::Backend address,
-                   std::shared_ptr<certs::BundleKeeper> trust, net::Callback wake)
+                   std::shared_ptr<certs::BundleReloader> trust, net::Callback wake)
     : loop_(loop),
       listeners_(listeners),
       address_(std::move(address)),

@@ -19,7 +19,7 @@ std::string replaced(std::string text, const std::string& from, const std::strin
 
 void require_serves(const Result<certs::SharedPair>& pair, const Chain& chain) {
     REQUIRE(outcome(pair) == "ok");
-    const auto verdict = judge(**pair, {{"localhost"}, {bundle_of(chain.root.pem())}}, today());
+    const auto verdict = validate(**pair, {{"localhost"}, {bundle_of(chain.root.pem())}}, today());
     REQUIRE(outcome(verdict.identity) == "ok");
     CHECK((*verdict.identity)->summary.fingerprint == chain.leaf.fingerprint());
     CHECK((*verdict.identity)->chain.size() == 1);
@@ -180,7 +180,7 @@ TEST_CASE("a damaged certificate is never approved") {
         const auto pair = pair_of(file, key);
         if (!pair) continue;
         // OpenSSL passes over some damage to the outer encoding, and then sends the right one.
-        const auto identity = judge(**pair, demands, today()).identity;
+        const auto identity = validate(**pair, demands, today()).identity;
         CHECK((!identity || (*identity)->summary.fingerprint == chain.leaf.fingerprint()));
     }
 }

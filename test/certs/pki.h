@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "hookgate/certs/judge.h"
+#include "hookgate/certs/validation.h"
 
 /// Certificates and their files, made to order.
 namespace hookgate::test {

@@ -56,6 +56,6 @@ def test_signed_deliveries_verify(hookgate, own, tmp_path, server):
         assert verified(connection.read_reply(), body)
     assert connection.call("POST", "/hook", untidy + b" ", signed(untidy)).status == 401
 
-    with Load.on(proxy, send=deliver, judge=verified) as load:
+    with Load.on(proxy, send=deliver, accept=verified) as load:
         load.advance(60)
     assert load.failures == []

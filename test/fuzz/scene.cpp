@@ -31,7 +31,7 @@ using gate::Availability;
 struct Stage {
     test::Issued leaf = test::make_leaf(nullptr);
     certs::SharedIdentity identity =
-        *certs::judge(**test::pair_of(leaf.pem(), leaf.key_file()), {}, today()).identity;
+        *certs::validate(**test::pair_of(leaf.pem(), leaf.key_file()), {}, today()).identity;
     std::shared_ptr<const tls::ServerContext> tls = std::make_shared<tls::ServerContext>();
     net::Loop loop;
     Backend backend;
@@ -70,7 +70,8 @@ Scene::Scene() : backend(stage().backend), loop_(stage().loop), descriptors_(ope
     settings_.sites.push_back({.label = "default", .backends = {own}});
     settings_.access_log = true;
     const upstream::Route route{"/hook"};
-    endpoint_ = {.feedback = std::make_shared<upstream::Feedback>([] {}), .destination = {.addresses = {backend.address}}};
+    endpoint_ = {.feedback = std::make_shared<upstream::Feedback>([] {}),
+                 .destination = {.addresses = {backend.address}}};
     view_ = {.feedback = std::make_shared<upstream::Feedback>([] {}),
              .settings = std::make_shared<config::Backend>(std::move(own)),
              .routes = {{.route = route, .id = route.id(), .verifies_404 = true}}};
@@ -95,9 +96,9 @@ void Scene::publish() {
                         .max_connections = 8});
     if (context_) {
         context_->apply(snapshot);
-        front_->on_snapshot();
+        server_->on_snapshot();
     } else {
-        front_.emplace(context_.emplace(loop_, totals_, snapshot));
+        server_.emplace(context_.emplace(loop_, totals_, snapshot));
     }
 }
 
@@ -107,7 +108,7 @@ Caller& Scene::add_caller(bool speaks_http2) {
     const int small_buffer = 16 * KiB;
     setsockopt(ends[0], SOL_SOCKET, SO_SNDBUF, &small_buffer, sizeof small_buffer);
     totals_.connections.add();
-    if (front_->adopt(Descriptor(ends[0]), *Ip::parse("192.0.2.1"))) totals_.connections.add(-1);
+    if (server_->adopt(Descriptor(ends[0]), *Ip::parse("192.0.2.1"))) totals_.connections.add(-1);
 
     Caller& caller = callers.emplace_back(Descriptor(ends[1]), speaks_http2);
     while (!caller.secured() && caller.connected()) {
@@ -223,7 +224,7 @@ void Scene::wind_down() {
         caller.leave();
     }
 
-    front_.reset();
+    server_.reset();
     context_.reset();
     uv_run(loop_.uv(), UV_RUN_NOWAIT);
     int handles = 0;

@@ -3,7 +3,7 @@
 #include <deque>
 #include <functional>
 
-#include "hookgate/front/front.h"
+#include "hookgate/downstream/server.h"
 #include "peers.h"
 
 namespace hookgate::fuzz {
@@ -64,7 +64,7 @@ private:
     upstream::BackendView view_;
     gate::Gate::Phase phase_ = gate::Gate::Phase::running;
     std::optional<proxy::Context> context_;
-    std::optional<front::Front> front_;
+    std::optional<downstream::Server> server_;
     size_t filler_left_ = 512 * KiB;
     bool callers_read_ = true;
     bool backend_reads_ = true;

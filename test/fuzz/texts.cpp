@@ -5,8 +5,8 @@
 
 #include "../certs/pki.h"
 #include "hookgate/base/text.h"
-#include "hookgate/cluster/ours.h"
 #include "hookgate/config/command_line.h"
+#include "hookgate/kube/webhook_selector.h"
 #include "hookgate/net/proxy_protocol.h"
 #include "targets.h"
 
@@ -44,7 +44,7 @@ std::string take_file(std::string_view& input) {
 void expect_sound_verdict(const certs::Pair& pair, const certs::Demands& demands) {
     // The certificate's own time, so that a kept input means the same on any day.
     const Date now = certs::not_before(pair.leaves.front().certificate) + std::chrono::hours(1);
-    const certs::Verdict verdict = certs::judge(pair, demands, now);
+    const certs::Verdict verdict = certs::validate(pair, demands, now);
     ensure(verdict.until > now, "a verdict to last");
     if (!verdict.identity) return expect_helpful(verdict.identity.problem());
 
@@ -72,21 +72,21 @@ void expect_usable(const config::Site& site) {
     }
 }
 
-void expect_usable(const cluster::News& news) {
-    if (!news.endpoints) return;
-    for (const cluster::Endpoint& endpoint : *news.endpoints) {
+void expect_usable(const kube::News& news) {
+    if (!news.webhooks) return;
+    for (const kube::Webhook& endpoint : *news.webhooks) {
         ensure(endpoint.path.starts_with('/') && is_one_word(endpoint.path),
                "the cluster to be unable to break a check's request");
         ensure((endpoint.bundle != nullptr) != endpoint.bundle_problem.has_value(),
                "a webhook to have a bundle or a reason for none");
     }
-    const Result<cluster::Endpoints> ours = cluster::select_ours(*news.endpoints, {}, "validating/hook");
-    if (!ours) return expect_helpful(ours.problem());
-    const auto has_the_one_host = [&](const cluster::Endpoint& each) {
-        return each.host == ours->front().host;
+    const Result<kube::Webhooks> selected = kube::WebhookSelector().select(*news.webhooks, "validating/hook");
+    if (!selected) return expect_helpful(selected.problem());
+    const auto has_the_one_host = [&](const kube::Webhook& each) {
+        return each.host == selected->front().host;
     };
-    ensure(!ours->empty() && std::all_of(ours->begin(), ours->end(), has_the_one_host),
-           "ours to be one host's webhooks");
+    ensure(!selected->empty() && std::all_of(selected->begin(), selected->end(), has_the_one_host),
+           "selected to be one host's webhooks");
 }
 
 }  // namespace
@@ -150,11 +150,11 @@ void proxy_header(std::string_view input) {
 }
 
 void cluster_json(std::string_view input) {
-    const cluster::News object = cluster::parse_object(input, "validating/hook", {});
-    ensure(object.endpoints.has_value() == (object.error_status == 0), "an object or an error");
+    const kube::News object = kube::parse_object(input, "validating/hook", {});
+    ensure(object.webhooks.has_value() == (object.error_status == 0), "an object or an error");
     expect_usable(object);
-    expect_usable(cluster::parse_events(input, "validating/hook", {}));
-    ensure(cluster::status_message(input).size() <= input.size(), "a message to come from the input");
+    expect_usable(kube::parse_events(input, "validating/hook", {}));
+    ensure(kube::status_message(input).size() <= input.size(), "a message to come from the input");
 }
 
 }  // namespace hookgate::fuzz

@@ -184,7 +184,7 @@ class Webhook:
         return answer.status == 201 and ADMITTED in (answer.get("Warning") or "")
 
     def load(self, **options):
-        return Load(self.kube.connect, send=self.submit, judge=self.admitted, **{"pause": 0.01, **options})
+        return Load(self.kube.connect, send=self.submit, accept=self.admitted, **{"pause": 0.01, **options})
 
 
 def encode(data):

@@ -23,14 +23,14 @@ class Load:
     """Calls an echoing backend until the `with` block ends.
 
     Every other caller dials for each call; the rest keep their connection until they are told to close it.
-    `dial()` gives a Wire. `send(connection, body)` gives the reply, and `judge(reply, body)` its verdict.
+    `dial()` gives a Wire. `send(connection, body)` gives the reply, and `accept(reply, body)` its verdict.
     """
 
-    def __init__(self, dial, callers=4, pause=0.002, send=None, judge=None):
+    def __init__(self, dial, callers=4, pause=0.002, send=None, accept=None):
         self.outcomes = []
         self._dial, self._pause = dial, pause
         self._send = send or (lambda connection, body: connection.call(body=body))
-        self._judge = judge or (lambda reply, body: (reply.status, reply.body) == (200, body))
+        self._accept = accept or (lambda reply, body: (reply.status, reply.body) == (200, body))
         self._ended = threading.Event()
         self._threads = [threading.Thread(target=self._keep_calling, args=[number % 2 == 0], daemon=True)
                          for number in range(callers)]
@@ -65,7 +65,7 @@ class Load:
             try:
                 connection = connection or self._dial()
                 outcome.reply = self._send(connection, outcome.body)
-                outcome.ok = self._judge(outcome.reply, outcome.body)
+                outcome.ok = self._accept(outcome.reply, outcome.body)
             except (OSError, EOFError) as error:
                 outcome.error = error
             self.outcomes.append(outcome)

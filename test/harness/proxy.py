@@ -56,20 +56,20 @@ def run(*words, env=None, cwd=None, **options):
 
 
 class Proxy(Process):
-    """A serving hookgate. A test that expects it to end by itself calls `wait_exit`, and judges the code."""
+    """A serving hookgate. A test that expects it to end by itself calls `wait_exit`, and checks the code."""
 
     def __init__(self, command, log_path, ca, port, probe_port, **popen):
         super().__init__(command, log_path, **popen)
         self.ca, self.port, self.probe_port = ca, port, probe_port
         self.probe_address = f"127.0.0.1:{probe_port}"
-        self._exit_judged = False
+        self._exit_expected = False
         self._wires = []
 
     def __exit__(self, *error):
         for connection in self._wires:
             connection.close()
         try:
-            if not self._exit_judged:
+            if not self._exit_expected:
                 assert self.running, "hookgate ended by itself"
                 assert self.stop() == 0
             assert not SANITIZER_REPORT.search(self.log)
@@ -78,7 +78,7 @@ class Proxy(Process):
             print(" ".join(self.command), self.log[-8000:], sep="\n")
 
     def wait_exit(self):
-        self._exit_judged = True
+        self._exit_expected = True
         return super().wait_exit()
 
     def stop(self, number=signal.SIGINT):

@@ -80,7 +80,7 @@ class Rollout(contextlib.ExitStack):
         replicas = only(self.objects, "Deployment")["spec"]["replicas"]
         pods = [self.start_pod() for _ in range(replicas)]
         wait_until(lambda: Webhook.admitted(self.submit()), lambda: self.submit().text)
-        with Load(self.kube.connect, send=self.submit, judge=Webhook.admitted, pause=0.01) as load:
+        with Load(self.kube.connect, send=self.submit, accept=Webhook.admitted, pause=0.01) as load:
             for _ in range(rounds):
                 # As with maxSurge 1, an old pod stops once a new one is ready, and is not waited for.
                 with concurrent.futures.ThreadPoolExecutor(replicas) as kubelet:

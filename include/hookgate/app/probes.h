@@ -11,7 +11,7 @@
 namespace hookgate::app {
 
 /// The plain HTTP server of the probe port. It answers one request on each connection, and when it is full
-/// the oldest connection gives way, so that nobody can keep a probe out.
+/// the oldest connection is evicted, so that nobody can keep a probe out.
 class ProbeServer {
 public:
     struct Page {
@@ -28,14 +28,14 @@ public:
     ProbeServer& operator=(const ProbeServer&) = delete;
 
 private:
-    class Visit;
+    class Client;
 
     net::Loop& loop_;
     Descriptor socket_;
     Pages pages_;
     Budget unsent_;
     net::Deadlines deadlines_;
-    std::list<net::Owned<Visit>> visits_;
+    std::list<net::Owned<Client>> clients_;
     net::Listener listener_;
 };
 

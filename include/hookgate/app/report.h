@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "hookgate/app/site.h"
+#include "hookgate/app/site_controller.h"
 
 /// The process's state, in the words of the probe port.
 namespace hookgate::app {
@@ -26,10 +26,10 @@ struct State {
 enum class Paths { shown, hidden };
 
 /// What stands for a backend's prefix. A hidden one is numbered by its place among the site's.
-std::string prefix_text(const Site& site, size_t backend, Paths paths);
+std::string prefix_text(const SiteController& site, size_t backend, Paths paths);
 
 /// One line for each unmet condition of every site, or of `only`.
-std::vector<std::string> unmet_lines(const State& state, Paths paths, const Site* only = nullptr);
+std::vector<std::string> unmet_lines(const State& state, Paths paths, const SiteController* only = nullptr);
 
 std::string status_json(const State& state, Paths paths);
 std::string metrics_text(const State& state, const proxy::Totals& totals, Paths paths);

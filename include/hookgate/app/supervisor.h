@@ -13,7 +13,7 @@
 
 namespace hookgate::app {
 
-/// The main thread. It judges the conditions, opens and closes the port, and tells workers, probes, the log
+/// The main thread. It follows the conditions, opens and closes the port, and tells workers, probes, the log
 /// and systemd the one state that results. It carries no calls, so it answers however busy they are.
 class Supervisor {
 public:
@@ -28,13 +28,13 @@ private:
         std::shared_ptr<const config::Settings> settings;
         Sites sites;
         Reasons warnings;
-        std::optional<Reason> later_refusal;  ///< Of a file that was read while this one was being judged.
+        std::optional<Reason> later_refusal;  ///< Of a file that was read while this one was being checked.
     };
 
     void adopt(std::shared_ptr<const config::Settings> settings, Sites sites);
     void begin_reload();
     void on_settings_read(Result<config::Settings> settings);
-    void finish_reload_when_judged();
+    void finish_reload_when_checked();
     void apply_or_refuse(Reload& reload);
     void refuse_reload(const Problem& problem);
     void stop(bool at_once);
@@ -50,7 +50,7 @@ private:
     config::Invocation invocation_;
     Resources resources_;
     proxy::Totals totals_;
-    Parts parts_;
+    ComponentCache components_;
     gate::Gate gate_;
     State state_;
     std::optional<Reload> reload_;
@@ -68,7 +68,7 @@ private:
     Systemd systemd_;
     net::Job settings_job_;
     net::Timer next_look_;
-    net::Timer pulse_;
+    net::Timer heartbeat_;
     net::Timer ticket_rotation_;
     net::Signal on_terminate_;
     net::Signal on_interrupt_;

@@ -19,8 +19,8 @@ public:
     void publish(const std::shared_ptr<const proxy::Snapshot>& snapshot);
 
     /// Call once a second.
-    void take_pulse();
-    bool all_turning() const;
+    void send_heartbeat();
+    bool all_responsive() const;
 
 private:
     class Worker;

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "hookgate/certs/judge.h"
+#include "hookgate/certs/validation.h"
 
 namespace hookgate::certs {
 
@@ -33,7 +33,7 @@ struct Choice {
 /// A pair must meet `demands`, and satisfy at least one of `webhooks` unless all are optional. Of two such
 /// pairs, the one that satisfies more is served.
 /// `last` may be null. `settled` says that the files were swapped in, or have not changed for a while.
-/// Problem codes: those of judge(), and chain_incomplete. Slow: call it off the loop.
+/// Problem codes: those of validate(), and chain_incomplete. Slow: call it off the loop.
 Choice choose(const Result<SharedPair>& on_disk, const SharedPair& last, const Demands& demands, Date now,
               bool settled, const Webhooks& webhooks = {});
 

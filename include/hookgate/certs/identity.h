@@ -40,7 +40,7 @@ struct Summary {
     bool operator==(const Summary&) const = default;
 };
 
-/// A certificate that the judge approved, ready to serve. Immutable, so threads share it.
+/// A certificate that has passed validation, ready to serve. Immutable, so threads share it.
 struct Identity {
     tls::Ref<X509> leaf;
     tls::Ref<EVP_PKEY> key;

@@ -11,7 +11,7 @@
 
 namespace hookgate::certs {
 
-/// Certificates with a key for at least one of them: decoded, but not judged. Immutable.
+/// Certificates with a key for at least one of them: decoded, but not validated. Immutable.
 struct Pair {
     struct Leaf {
         X509* certificate;  ///< One of `certificates`.

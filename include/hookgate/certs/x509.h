@@ -7,7 +7,7 @@
 
 #include "hookgate/certs/identity.h"
 
-/// Facts about one certificate. Nothing here judges.
+/// Facts about one certificate. Nothing here validates.
 namespace hookgate::certs {
 
 template <auto release>

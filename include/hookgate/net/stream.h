@@ -104,7 +104,7 @@ private:
     void block();
     size_t unacknowledged() const;
     size_t room_in_kernel() const;
-    void watch();
+    void update_interest();
 
     Descriptor socket_;
     Poll poll_;

@@ -21,7 +21,7 @@ struct Backend {
 };
 
 /// A site as one worker has it. Connections keep it, and so follow its changes.
-struct Site {
+struct VirtualHost {
     std::shared_ptr<const SiteView> view;
     std::vector<std::shared_ptr<Backend>> backends;  ///< In the order of the view's.
 
@@ -43,10 +43,10 @@ public:
 
     const Snapshot& snapshot() const { return *snapshot_; }
     const config::Settings& settings() const { return *snapshot_->settings; }
-    const std::vector<std::shared_ptr<Site>>& sites() const { return sites_; }
+    const std::vector<std::shared_ptr<VirtualHost>>& sites() const { return sites_; }
 
     /// The site for an SNI name, or null.
-    std::shared_ptr<Site> site_for(std::string_view server_name) const;
+    std::shared_ptr<VirtualHost> site_for(std::string_view server_name) const;
 
     bool has_several_backends() const { return pools_.size() > 1; }
 
@@ -70,7 +70,7 @@ public:
 
 private:
     std::shared_ptr<const Snapshot> snapshot_;
-    std::vector<std::shared_ptr<Site>> sites_;
+    std::vector<std::shared_ptr<VirtualHost>> sites_;
     std::vector<std::shared_ptr<Backend>> backends_;
     std::vector<std::shared_ptr<Pool>> pools_;
     bool some_backend_is_up_ = false;

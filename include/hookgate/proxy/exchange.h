@@ -48,7 +48,7 @@ class Exchange final : public net::Closable,
                        private upstream::Connection::User {
 public:
     /// `site`, `origin` and `caller` must last until the exchange is dropped.
-    Exchange(Context& context, const Site& site, const Origin& origin, Caller& caller);
+    Exchange(Context& context, const VirtualHost& site, const Origin& origin, Caller& caller);
 
     void begin(const http::Head& request);
     void add_body(std::string_view bytes);
@@ -110,8 +110,9 @@ private:
     void watch(bool progressed);
 
     Context& context_;
-    const Site* site_;
-    std::shared_ptr<const Site> site_of_host_;  ///< Keeps `site_` alive, if that is not the connection's.
+    const VirtualHost* site_;
+    std::shared_ptr<const VirtualHost>
+        site_of_host_;  ///< Keeps `site_` alive, if that is not the connection's.
     const Origin& origin_;
     Caller* caller_;  ///< Null once the call is over.
     std::shared_ptr<Backend> backend_;

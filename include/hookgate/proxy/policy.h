@@ -45,10 +45,10 @@ std::optional<Ip> client_address(const http::Head& request, const Origin& origin
 
 /// The site that a request is for, if that is not the connection's. Only a caller that sent no SNI can reach
 /// one, and only where the handshake that it has made would have done for that site too.
-std::shared_ptr<Site> site_for_host(const http::Head& request, const Origin& origin, const Site& site,
-                                    const Context& context);
+std::shared_ptr<VirtualHost> site_for_host(const http::Head& request, const Origin& origin,
+                                           const VirtualHost& site, const Context& context);
 
-std::variant<Target, Refusal> admit(const http::Head& request, const Origin& origin, const Site& site,
+std::variant<Target, Refusal> admit(const http::Head& request, const Origin& origin, const VirtualHost& site,
                                     const Context& context);
 
 /// Writes the request line and fields for the backend. The caller adds end_of_head, and framing where

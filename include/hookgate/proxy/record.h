@@ -13,10 +13,10 @@ namespace hookgate::proxy {
 class Record {
 public:
     /// `site` must outlive the record.
-    explicit Record(const Site& site) : site_(&site) {}
+    explicit Record(const VirtualHost& site) : site_(&site) {}
 
     /// Call before anything is counted.
-    void set_site(const Site& site) { site_ = &site; }
+    void set_site(const VirtualHost& site) { site_ = &site; }
 
     /// Notes what the access log shows of a request.
     void describe(const http::Head& request, const std::optional<Ip>& caller);
@@ -38,7 +38,7 @@ private:
         std::string path;
     };
 
-    const Site* site_;
+    const VirtualHost* site_;
     Clock::time_point began_ = Clock::now();
     std::optional<Clock::time_point> held_since_;
     std::unique_ptr<Description> description_;

@@ -3,7 +3,7 @@
 #include <memory>
 #include <optional>
 
-#include "hookgate/certs/bundle_keeper.h"
+#include "hookgate/certs/bundle_reloader.h"
 #include "hookgate/net/resolver.h"
 #include "hookgate/upstream/fetch.h"
 #include "hookgate/upstream/views.h"
@@ -30,7 +30,7 @@ public:
 
     /// `trust` is null unless the server is verified. `wake` must lead to attend(), from any thread.
     Endpoint(net::Loop& loop, const net::ListenerLookup& listeners, config::Backend address,
-             std::shared_ptr<certs::BundleKeeper> trust, net::Callback wake);
+             std::shared_ptr<certs::BundleReloader> trust, net::Callback wake);
 
     /// Acts on workers' requests and on changes of trust.
     void attend();
@@ -55,7 +55,7 @@ public:
     const std::optional<Problem>& problem() const { return problem_; }
     Problem explain(const Failure& failure) const;
     const std::shared_ptr<const EndpointView>& view() const { return view_; }
-    const certs::BundleKeeper* trust() const { return trust_.get(); }
+    const certs::BundleReloader* trust() const { return trust_.get(); }
 
 private:
     void on_time();
@@ -70,7 +70,7 @@ private:
     net::Loop& loop_;
     const net::ListenerLookup& listeners_;
     config::Backend address_;
-    std::shared_ptr<certs::BundleKeeper> trust_;
+    std::shared_ptr<certs::BundleReloader> trust_;
     certs::SharedBundle bundle_in_use_;
     List<Watcher> watchers_;
     net::Resolver resolver_;

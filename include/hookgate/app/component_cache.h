@@ -1,0 +1,59 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "hookgate/certs/certificate_reloader.h"
+#include "hookgate/kube/watch.h"
+#include "hookgate/upstream/health_checker.h"
+
+namespace hookgate::app {
+
+class SiteController;
+using Sites = std::vector<std::shared_ptr<SiteController>>;
+
+/// Makes sites and what they consist of. Equal settings get the same part for as long as anyone holds it,
+/// which is how a reload leaves alone whatever it does not change.
+class ComponentCache {
+public:
+    /// `on_change` comes at the end of each turn in which any part changed.
+    ComponentCache(net::Loop& loop, net::Callback on_change);
+
+    /// Each carries on from the `running` site that shares a name with it, or is that site if nothing
+    /// differs.
+    Sites sites(const config::Settings& settings, const Sites& running = {});
+    std::shared_ptr<certs::CertificateReloader> certificate(const config::Site& site,
+                                                            const certs::CertificateReloader* predecessor);
+    std::shared_ptr<certs::BundleReloader> client_trust(const std::string& path);
+    std::shared_ptr<upstream::HealthChecker> health_checker(const config::Site& site,
+                                                            const config::Backend& backend);
+    std::shared_ptr<kube::Watch> watch(const config::WebhookConfig& object, const config::Cluster& cluster);
+
+    void rescan_files() { files_.rescan(); }
+
+private:
+    template <class Key, class Component>
+    struct Cache {
+        template <class Make>
+        std::shared_ptr<Component> get(const Key& key, const Make& make);
+        std::shared_ptr<Component> add(const Key& key, std::shared_ptr<Component> component);
+
+        std::vector<std::pair<Key, std::weak_ptr<Component>>> entries;
+    };
+
+    net::Callback note_change();
+    void attend_checks();
+    std::shared_ptr<upstream::Endpoint> endpoint(const config::Backend& backend);
+
+    net::Loop& loop_;
+    net::EndOfTurn changed_;
+    net::Wakeup check_requests_;
+    net::ListenerLookup listeners_;
+    certs::FileWatch files_;
+    Cache<std::pair<std::string, config::Certificate>, certs::CertificateReloader> certificates_;
+    Cache<config::Backend, upstream::Endpoint> endpoints_;
+    Cache<std::pair<std::string, config::Backend>, upstream::HealthChecker> health_checkers_;
+    Cache<std::pair<config::WebhookConfig, config::Cluster>, kube::Watch> watches_;
+};
+
+}  // namespace hookgate::app

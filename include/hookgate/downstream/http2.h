@@ -1,0 +1,91 @@
+#pragma once
+
+#include <nghttp2/nghttp2.h>
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "hookgate/downstream/connection.h"
+
+namespace hookgate::downstream {
+
+class Http2Call;
+
+/// A call's place in its session's list.
+struct Http2Listing : Link {};
+
+/// Turns one HTTP/2 header block into a head that HTTP/1.1 can carry. nghttp2 has checked each name and
+/// value.
+class Http2Head {
+public:
+    void add(std::string_view name, std::string_view value, const http::HeadLimits& limits);
+
+    /// The limit that the block broke, if any.
+    std::optional<proxy::Limit> excess() const { return excess_; }
+    size_t size() const { return size_; }
+
+    /// Call once, at the end of the block.
+    const http::Head& finish(bool has_body);
+
+private:
+    http::Head::Borrowed head_ = http::Head::borrow();
+    std::string method_;
+    std::string cookies_;
+    size_t size_ = 0;
+    std::optional<proxy::Limit> excess_;
+};
+
+/// HTTP/2, on nghttp2.
+class Http2 final : public Session, private net::Deferred {
+public:
+    explicit Http2(Connection& connection);
+
+private:
+    friend class Http2Call;
+    struct Callbacks;
+    struct Delete {
+        void operator()(nghttp2_session* session) const { nghttp2_session_del(session); }
+    };
+
+    void close() override;
+    void on_drain() override;
+    void on_timeout(bool in_head) override;
+
+    size_t room() override;
+    size_t due() override;
+    void on_data(std::string_view bytes) override;
+    void on_end(net::Stream::End end) override;
+    void on_room() override;
+    void run_deferred() override;
+
+    void on_frame(const nghttp2_frame& frame);
+    void begin_call(int32_t id, bool has_body);
+    void end_call(int32_t id);
+    Http2Call* find_call(int32_t id) const;
+
+    void schedule_send() { loop().defer(*this); }
+    void send_frames();
+    void go_away();
+    void terminate(uint32_t error);
+
+    Connection& connection_;
+    net::Stream& stream_;
+    std::unique_ptr<nghttp2_session, Delete> session_;
+    std::optional<Http2Head> head_;  ///< Header blocks cannot interleave, so one serves all streams.
+    List<Http2Listing> calls_;       ///< Owned: each is retired when its stream closes.
+    size_t open_calls_ = 0;
+    size_t continuations_ = 0;
+    size_t block_size_ = 0;      ///< Of the header block under way, part of which only nghttp2 has seen.
+    size_t wasted_streams_ = 0;  ///< Streams that ended early, less those that did not.
+    Instant last_wasted_;
+    int32_t last_stream_ = INT32_MAX;  ///< As named in the final GOAWAY.
+    bool has_served_ = false;
+    bool some_call_is_behind_ = false;
+    bool going_away_ = false;
+    bool timed_out_ = false;
+    bool caller_is_deaf_ = false;
+    bool closed_ = false;
+};
+
+}  // namespace hookgate::downstream

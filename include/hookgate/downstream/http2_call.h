@@ -1,0 +1,80 @@
+#pragma once
+
+#include <optional>
+
+#include "hookgate/downstream/http2.h"
+
+namespace hookgate::downstream {
+
+/// One HTTP/2 stream, as the caller of one exchange.
+class Http2Call final : public net::Closable,
+                        public Http2Listing,
+                        private proxy::Caller,
+                        private net::Deadline {
+public:
+    Http2Call(Http2& session, int32_t id);
+
+    void begin(const http::Head& request);
+    void refuse(const proxy::Refusal& refusal);
+    void on_data(std::string_view bytes);
+    void on_frame_end(bool ends_request);
+    /// How much of the body can come before the caller needs a larger window. 0 if none came since the last
+    /// time.
+    size_t due();
+
+    /// Moves reply bytes into a DATA frame that nghttp2 has sized.
+    void write_data(const uint8_t* frame_head, size_t size);
+    /// A head has gone out, or the last of the reply.
+    void on_sent(bool ends_reply);
+    /// After a round of sending. True while the caller has yet to take some of the reply.
+    bool catch_up();
+
+    /// Whether hookgate had replied or given up, so that the stream's end was not a mere whim of the caller.
+    bool answered() const { return reply_begun_ || was_reset_; }
+
+private:
+    void close() override;
+    void on_deadline(const net::Deadlines& expired) override;
+
+    void on_interim(const http::Head& reply) override;
+    void on_reply(const http::Head& reply, Afterwards afterwards) override;
+    void on_reply_body(std::string_view bytes) override;
+    void on_reply_end() override;
+    void on_done() override;
+    void on_abort() override;
+    size_t reply_room() override;
+    void on_request_room() override;
+    bool is_reading(Instant since) override;
+
+    static ssize_t size_data(nghttp2_session* session, int32_t id, uint8_t* unused, size_t most,
+                             uint32_t* flags, nghttp2_data_source* source, void* user);
+
+    nghttp2_session* nghttp2() const { return session_.session_.get(); }
+    size_t request_window() const;
+    void submit(const http::Head& reply);
+    void offer_data();
+    void reset(uint32_t error);
+    void give_up();
+
+    Http2& session_;
+    int32_t id_;
+    net::Owned<proxy::Exchange> exchange_;
+    Buffer reply_;
+    proxy::Hoard hoard_;
+    std::optional<uint64_t> body_left_;
+    std::optional<char> last_byte_;
+    size_t unsent_head_size_ = 0;  ///< nghttp2 holds a copy.
+    uint64_t written_ = 0;
+    uint64_t written_when_asked_ = 0;
+    bool body_is_flowing_ = false;
+    bool request_ended_ = false;
+    bool drops_request_ = false;
+    bool reply_begun_ = false;
+    bool reply_ended_ = false;
+    bool reply_sent_ = false;
+    bool data_is_deferred_ = false;
+    bool starves_exchange_ = false;
+    bool was_reset_ = false;
+};
+
+}  // namespace hookgate::downstream

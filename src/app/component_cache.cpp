@@ -1,0 +1,138 @@
+#include "hookgate/app/component_cache.h"
+
+#include <map>
+
+#include "hookgate/app/site_controller.h"
+
+namespace hookgate::app {
+namespace {
+
+/// For each wanted site, the running one that it carries on from, or null. None has two successors.
+Sites predecessors_of(const std::vector<config::Site>& wanted, Sites running) {
+    if (wanted.size() == 1 && running.size() == 1) return running;
+    std::map<std::string, size_t> owners;
+    for (size_t index = 0; index < running.size(); ++index) {
+        owners.emplace(running[index]->settings().label, index);
+        for (const std::string& name : running[index]->settings().certificate.names)
+            owners.emplace(name, index);
+    }
+
+    Sites predecessors(wanted.size());
+    const auto claim = [&](size_t successor, const std::string& name) {
+        const auto owner = owners.find(name);
+        if (!predecessors[successor] && owner != owners.end())
+            predecessors[successor].swap(running[owner->second]);
+    };
+    for (size_t successor = 0; successor < wanted.size(); ++successor)
+        claim(successor, wanted[successor].label);
+    for (size_t successor = 0; successor < wanted.size(); ++successor) {
+        for (const std::string& name : wanted[successor].certificate.names) claim(successor, name);
+    }
+    return predecessors;
+}
+
+}  // namespace
+
+using IfRemoved = certs::BundleReloader::IfRemoved;
+
+template <class Key, class Component>
+template <class Make>
+std::shared_ptr<Component> ComponentCache::Cache<Key, Component>::get(const Key& key, const Make& make) {
+    for (const auto& [known_key, component] : entries) {
+        if (known_key == key && !component.expired()) return component.lock();
+    }
+    return add(key, make());
+}
+
+template <class Key, class Component>
+std::shared_ptr<Component> ComponentCache::Cache<Key, Component>::add(const Key& key,
+                                                                      std::shared_ptr<Component> component) {
+    std::erase_if(entries, [](const auto& entry) { return entry.second.expired(); });
+    entries.emplace_back(key, component);
+    return component;
+}
+
+ComponentCache::ComponentCache(net::Loop& loop, net::Callback on_change)
+    : loop_(loop),
+      changed_(loop,
+               [this, on_change = std::move(on_change)] {
+                   attend_checks();
+                   on_change();
+               }),
+      check_requests_(loop, [this] { attend_checks(); }),
+      files_(loop) {}
+
+void ComponentCache::attend_checks() {
+    const auto attend = [](const auto& cache) {
+        for (const auto& entry : cache.entries) {
+            if (const auto component = entry.second.lock()) component->attend();
+        }
+    };
+    attend(endpoints_);
+    attend(health_checkers_);
+}
+
+net::Callback ComponentCache::note_change() {
+    return [this] { changed_.schedule(); };
+}
+
+Sites ComponentCache::sites(const config::Settings& settings, const Sites& running) {
+    Sites sites = predecessors_of(settings.sites, running);
+    for (size_t index = 0; index < sites.size(); ++index) {
+        std::shared_ptr<SiteController>& site = sites[index];
+        if (!site || !site->follows(settings.sites[index], settings.cluster))
+            site = std::make_shared<SiteController>(*this, settings.sites[index], settings.cluster, site);
+    }
+    changed_.schedule();
+    return sites;
+}
+
+std::shared_ptr<certs::CertificateReloader> ComponentCache::certificate(
+    const config::Site& site, const certs::CertificateReloader* predecessor) {
+    const auto make = [&] {
+        auto reloader =
+            std::make_shared<certs::CertificateReloader>(files_, site.label, site.certificate, note_change());
+        if (predecessor != nullptr) reloader->succeed(*predecessor);
+        return reloader;
+    };
+    // What one site learns from the cluster must not bind another, such as the one that it may replace.
+    return site.webhook_configs.empty() ? certificates_.get({site.label, site.certificate}, make) : make();
+}
+
+std::shared_ptr<certs::BundleReloader> ComponentCache::client_trust(const std::string& path) {
+    return std::make_shared<certs::BundleReloader>(files_, path, IfRemoved::withdraw, note_change());
+}
+
+std::shared_ptr<upstream::Endpoint> ComponentCache::endpoint(const config::Backend& backend) {
+    const config::Backend address = upstream::Endpoint::address_of(backend);
+    return endpoints_.get(address, [&] {
+        std::shared_ptr<certs::BundleReloader> trust;
+        if (backend.url.scheme == config::Url::Scheme::https && !backend.insecure)
+            trust =
+                std::make_shared<certs::BundleReloader>(files_, backend.ca, IfRemoved::keep, note_change());
+        changed_.schedule();
+        return std::make_shared<upstream::Endpoint>(loop_, listeners_, address, trust,
+                                                    [this] { check_requests_.wake(); });
+    });
+}
+
+std::shared_ptr<upstream::HealthChecker> ComponentCache::health_checker(const config::Site& site,
+                                                                        const config::Backend& backend) {
+    const auto make = [&] {
+        return std::make_shared<upstream::HealthChecker>(loop_, backend, endpoint(backend), note_change(),
+                                                         [this] { check_requests_.wake(); });
+    };
+    // What one site learns from the cluster must not bind another, such as the one that it may replace.
+    return site.webhook_configs.empty() ? health_checkers_.get({site.label, backend}, make)
+                                        : health_checkers_.add({}, make());
+}
+
+std::shared_ptr<kube::Watch> ComponentCache::watch(const config::WebhookConfig& object,
+                                                   const config::Cluster& cluster) {
+    return watches_.get({object, cluster}, [&] {
+        return std::make_shared<kube::Watch>(loop_, cluster.api.value_or(config::Url()), cluster.credentials,
+                                             object, note_change());
+    });
+}
+
+}  // namespace hookgate::app

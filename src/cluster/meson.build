@@ -1,5 +1,0 @@
-sources += files(
-  'object.cpp',
-  'ours.cpp',
-  'watch.cpp',
-)

@@ -1,0 +1,334 @@
+#include "hookgate/downstream/http2.h"
+
+#include <array>
+#include <cstdlib>
+
+#include "hookgate/base/log.h"
+#include "hookgate/base/memory.h"
+#include "hookgate/downstream/http2_call.h"
+
+namespace hookgate::downstream {
+namespace {
+
+/// Streams' own windows bound memory. This one is only kept out of their way.
+constexpr int32_t connection_window = 16 * MiB;
+constexpr uint32_t largest_frame = 256 * KiB;
+/// nghttp2 buffers this frame whole.
+constexpr size_t largest_goaway = 4 * KiB;
+/// Frames that a caller has provoked and does not read.
+constexpr size_t most_unsent_frames = 1000;
+constexpr size_t spare_continuations = 8;
+/// With two for each stream allowed, so that a caller can cancel all that it has in flight.
+constexpr size_t spare_wasted_streams = 100;
+constexpr Duration time_to_forgive_one{20};
+
+std::string_view text(const uint8_t* bytes, size_t size) {
+    return {reinterpret_cast<const char*>(bytes), size};
+}
+
+bool ends_stream(const nghttp2_frame& frame) {
+    return (frame.hd.type == NGHTTP2_HEADERS || frame.hd.type == NGHTTP2_DATA) &&
+           (frame.hd.flags & NGHTTP2_FLAG_END_STREAM) != 0;
+}
+
+}  // namespace
+
+struct Http2::Callbacks {
+    static Http2& self(void* user) { return *static_cast<Http2*>(user); }
+
+    static int on_begin_frame(nghttp2_session* /*session*/, const nghttp2_frame_hd* frame, void* user) {
+        if (frame->type == NGHTTP2_GOAWAY && frame->length > largest_goaway)
+            return NGHTTP2_ERR_CALLBACK_FAILURE;
+        Http2& http2 = self(user);
+        const size_t continuations = http2.continuations_ =
+            frame->type == NGHTTP2_CONTINUATION ? http2.continuations_ + 1 : 0;
+        if (continuations == 0) {
+            http2.head_.reset();
+            http2.block_size_ = 0;
+        } else if (continuations > spare_continuations + http2.connection_.head_limits().size / (4 * KiB)) {
+            return NGHTTP2_ERR_CALLBACK_FAILURE;
+        }
+        if (continuations > 0 || frame->type == NGHTTP2_HEADERS) http2.block_size_ += frame->length;
+        return 0;
+    }
+
+    static int on_begin_headers(nghttp2_session* /*session*/, const nghttp2_frame* frame, void* user) {
+        if (frame->headers.cat == NGHTTP2_HCAT_REQUEST) self(user).head_.emplace();
+        return 0;
+    }
+
+    static int on_header(nghttp2_session* /*session*/, const nghttp2_frame* /*frame*/, const uint8_t* name,
+                         size_t name_size, const uint8_t* value, size_t value_size, uint8_t /*flags*/,
+                         void* user) {
+        std::optional<Http2Head>& head = self(user).head_;
+        if (!head) return 0;  // Trailers are dropped.
+        const http::HeadLimits limits = self(user).connection_.head_limits();
+        head->add(text(name, name_size), text(value, value_size), limits);
+        // Compression lets a small block unpack to a huge one.
+        return head->size() > 16 * limits.size ? NGHTTP2_ERR_CALLBACK_FAILURE : 0;
+    }
+
+    /// Without this callback, some versions drop an invalid field and pass the request.
+    static int on_invalid_header(nghttp2_session* session, const nghttp2_frame* frame,
+                                 const uint8_t* /*name*/, size_t /*name_size*/, const uint8_t* /*value*/,
+                                 size_t /*value_size*/, uint8_t /*flags*/, void* /*user*/) {
+        nghttp2_submit_rst_stream(session, NGHTTP2_FLAG_NONE, frame->hd.stream_id, NGHTTP2_PROTOCOL_ERROR);
+        return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+    }
+
+    static int on_invalid_frame(nghttp2_session* /*session*/, const nghttp2_frame* /*frame*/, int error,
+                                void* user) {
+        self(user).head_.reset();
+        if (error == NGHTTP2_ERR_REFUSED_STREAM)
+            self(user).connection_.context().totals.hit(proxy::Limit::streams);
+        return 0;
+    }
+
+    static int on_data(nghttp2_session* /*session*/, uint8_t /*flags*/, int32_t id, const uint8_t* bytes,
+                       size_t size, void* user) {
+        if (Http2Call* call = self(user).find_call(id)) call->on_data(text(bytes, size));
+        return 0;
+    }
+
+    static int on_frame(nghttp2_session* /*session*/, const nghttp2_frame* frame, void* user) {
+        self(user).on_frame(*frame);
+        const size_t streams = self(user).connection_.context().settings().limits.streams;
+        return self(user).wasted_streams_ > spare_wasted_streams + 2 * streams ? NGHTTP2_ERR_CALLBACK_FAILURE
+                                                                               : 0;
+    }
+
+    static int on_send_data(nghttp2_session* /*session*/, nghttp2_frame* /*frame*/, const uint8_t* frame_head,
+                            size_t size, nghttp2_data_source* source, void* user) {
+        static_cast<Http2Call*>(source->ptr)->write_data(frame_head, size);
+        return self(user).stream_.room() > 0 ? 0 : NGHTTP2_ERR_PAUSE;
+    }
+
+    static int on_frame_sent(nghttp2_session* session, const nghttp2_frame* frame, void* user) {
+        // Submitted any sooner, the ping would overtake the warning that it is meant to follow.
+        if (frame->hd.type == NGHTTP2_GOAWAY && frame->goaway.last_stream_id == INT32_MAX) {
+            nghttp2_submit_ping(session, NGHTTP2_FLAG_NONE, nullptr);
+        }
+        if (frame->hd.type != NGHTTP2_HEADERS && !ends_stream(*frame)) return 0;
+        if (Http2Call* call = self(user).find_call(frame->hd.stream_id)) call->on_sent(ends_stream(*frame));
+        return 0;
+    }
+
+    static int on_stream_close(nghttp2_session* /*session*/, int32_t id, uint32_t /*error*/, void* user) {
+        self(user).end_call(id);
+        return 0;
+    }
+
+    static nghttp2_session* new_session(Http2& http2) {
+        static const nghttp2_session_callbacks* const callbacks = [] {
+            nghttp2_session_callbacks* made = nullptr;
+            ensure(nghttp2_session_callbacks_new(&made) == 0, "memory for HTTP/2");
+            nghttp2_session_callbacks_set_on_begin_frame_callback(made, on_begin_frame);
+            nghttp2_session_callbacks_set_on_begin_headers_callback(made, on_begin_headers);
+            nghttp2_session_callbacks_set_on_header_callback(made, on_header);
+            nghttp2_session_callbacks_set_on_invalid_header_callback(made, on_invalid_header);
+            nghttp2_session_callbacks_set_on_invalid_frame_recv_callback(made, on_invalid_frame);
+            nghttp2_session_callbacks_set_on_data_chunk_recv_callback(made, on_data);
+            nghttp2_session_callbacks_set_on_frame_recv_callback(made, on_frame);
+            nghttp2_session_callbacks_set_send_data_callback(made, on_send_data);
+            nghttp2_session_callbacks_set_on_frame_send_callback(made, on_frame_sent);
+            nghttp2_session_callbacks_set_on_stream_close_callback(made, on_stream_close);
+            return made;
+        }();
+        static const nghttp2_option* const options = [] {
+            nghttp2_option* made = nullptr;
+            ensure(nghttp2_option_new(&made) == 0, "memory for HTTP/2");
+            nghttp2_option_set_no_auto_window_update(made, 1);
+            nghttp2_option_set_no_closed_streams(made, 1);
+            // nghttp2 reckons a head larger than HTTP/1.1 does, and any that a backend may send must pass.
+            nghttp2_option_set_max_send_header_block_length(made, 2 * http::HeadLimits().size);
+            return made;
+        }();
+        nghttp2_mem allocator{
+            .malloc = [](size_t size, void*) { return memory::allocate(size); },
+            .free = [](void* block, void*) { memory::release(block); },
+            .calloc = [](size_t count, size_t size, void*) { return std::calloc(count, size); },
+            .realloc = [](void* block, size_t size, void*) { return memory::resize(block, size); }};
+        nghttp2_session* session = nullptr;
+        ensure(nghttp2_session_server_new3(&session, callbacks, &http2, options, &allocator) == 0,
+               "memory for HTTP/2");
+        return session;
+    }
+};
+
+Http2::Http2(Connection& connection)
+    : Session(connection.context()),
+      connection_(connection),
+      stream_(connection.stream()),
+      session_(Callbacks::new_session(*this)) {
+    const config::Limits& limits = connection.context().settings().limits;
+    const std::array<nghttp2_settings_entry, 4> settings = {{
+        {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, static_cast<uint32_t>(limits.streams)},
+        {NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, static_cast<uint32_t>(limits.head_size + 32 * limits.fields)},
+        {NGHTTP2_SETTINGS_MAX_FRAME_SIZE, largest_frame},
+        {NGHTTP2_SETTINGS_NO_RFC7540_PRIORITIES, 1},
+    }};
+    nghttp2_submit_settings(session_.get(), NGHTTP2_FLAG_NONE, settings.data(), settings.size());
+    schedule_send();
+}
+
+void Http2::close() {
+    closed_ = true;
+    unlink();
+    keep_head(0);
+    while (!calls_.empty()) net::Retire()(static_cast<Http2Call*>(&calls_.pop_front()));
+}
+
+// Receiving
+
+size_t Http2::room() {
+    return loop().scratch().size();
+}
+
+size_t Http2::due() {
+    size_t due = 0;
+    calls_.for_each([&](Http2Listing& call) { due += static_cast<Http2Call&>(call).due(); });
+    return due;
+}
+
+void Http2::on_data(std::string_view bytes) {
+    const ssize_t result = nghttp2_session_mem_recv(
+        session_.get(), reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size());
+    const bool floods =
+        result == NGHTTP2_ERR_CALLBACK_FAILURE || result == NGHTTP2_ERR_FLOODED ||
+        nghttp2_session_get_outbound_queue_size(session_.get()) > most_unsent_frames + 4 * open_calls_;
+    if (floods) {
+        log::repeating("http2", "closed an HTTP/2 connection for flooding");
+        return terminate(NGHTTP2_ENHANCE_YOUR_CALM);
+    }
+    if (result < 0) return terminate(NGHTTP2_PROTOCOL_ERROR);
+    if (!keep_head(
+            std::min(std::max(block_size_, head_ ? head_->size() : 0), connection_.head_limits().size)))
+        return terminate(NGHTTP2_ENHANCE_YOUR_CALM);
+    schedule_send();
+}
+
+void Http2::on_frame(const nghttp2_frame& frame) {
+    const int32_t id = frame.hd.stream_id;
+    block_size_ = 0;
+    keep_head(0);
+    if (frame.hd.type == NGHTTP2_HEADERS && frame.headers.cat == NGHTTP2_HCAT_REQUEST) {
+        begin_call(id, !ends_stream(frame));
+    } else if (frame.hd.type == NGHTTP2_HEADERS || frame.hd.type == NGHTTP2_DATA) {
+        if (Http2Call* call = find_call(id)) call->on_frame_end(ends_stream(frame));
+    } else if (frame.hd.type == NGHTTP2_PING && (frame.hd.flags & NGHTTP2_FLAG_ACK) != 0 && going_away_) {
+        last_stream_ = std::min(last_stream_, nghttp2_session_get_last_proc_stream_id(session_.get()));
+        nghttp2_submit_goaway(session_.get(), NGHTTP2_FLAG_NONE, last_stream_, NGHTTP2_NO_ERROR, nullptr, 0);
+    }
+}
+
+void Http2::begin_call(int32_t id, bool has_body) {
+    // nghttp2 takes streams until the GOAWAY is sent, but the caller will read it as leave to send them
+    // again.
+    if (!head_ || id > last_stream_) return head_.reset();
+    auto* const call = new Http2Call(*this, id);
+    calls_.push_back(*call);
+    ++open_calls_;
+    nghttp2_session_set_stream_user_data(session_.get(), id, call);
+    connection_.wait(Connection::Waiting::on_exchanges);
+
+    if (const std::optional<proxy::Limit> limit = head_->excess()) {
+        connection_.context().totals.hit(*limit);
+        call->refuse({431, limit == proxy::Limit::fields ? "too many fields" : "the head is too large"});
+    } else {
+        call->begin(head_->finish(has_body));
+    }
+    head_.reset();
+    call->on_frame_end(!has_body);
+
+    has_served_ = true;
+    if (connection_.draining()) go_away();
+}
+
+void Http2::end_call(int32_t id) {
+    Http2Call* const call = find_call(id);
+    if (call == nullptr || !call->answered()) {
+        const size_t forgiven =
+            (loop().now() - std::exchange(last_wasted_, loop().now())) / time_to_forgive_one;
+        wasted_streams_ = wasted_streams_ - std::min(wasted_streams_, forgiven) + 1;
+    } else if (wasted_streams_ > 0) {
+        --wasted_streams_;
+    }
+    if (call == nullptr) return;
+    --open_calls_;
+    net::Retire()(call);
+}
+
+Http2Call* Http2::find_call(int32_t id) const {
+    return closed_ ? nullptr
+                   : static_cast<Http2Call*>(nghttp2_session_get_stream_user_data(session_.get(), id));
+}
+
+void Http2::on_end(net::Stream::End /*end*/) {
+    connection_.drop();
+}
+
+// Sending
+
+void Http2::on_room() {
+    schedule_send();
+}
+
+void Http2::run_deferred() {
+    if (caller_is_deaf_) return connection_.abort();
+    if (timed_out_) return terminate(NGHTTP2_NO_ERROR);
+    if (const int32_t left = nghttp2_session_get_local_window_size(session_.get());
+        left < connection_window / 2) {
+        nghttp2_submit_window_update(session_.get(), NGHTTP2_FLAG_NONE, 0, connection_window - left);
+    }
+    send_frames();
+    if (std::exchange(some_call_is_behind_, false)) {
+        calls_.for_each([&](Http2Listing& call) {
+            if (static_cast<Http2Call&>(call).catch_up()) some_call_is_behind_ = true;
+        });
+    }
+
+    if (nghttp2_session_want_read(session_.get()) == 0 && nghttp2_session_want_write(session_.get()) == 0) {
+        return connection_.finish();
+    }
+    if (open_calls_ == 0)
+        connection_.wait(head_ ? Connection::Waiting::for_head : Connection::Waiting::for_call);
+}
+
+void Http2::send_frames() {
+    while (stream_.room() > 0) {
+        const uint8_t* frame = nullptr;
+        const ssize_t size = nghttp2_session_mem_send(session_.get(), &frame);
+        if (size <= 0) return;
+        stream_.output().append(text(frame, size));
+    }
+}
+
+// Closing
+
+void Http2::on_drain() {
+    // A connection that has served nothing gets one call first, or its caller would only dial again and
+    // again.
+    if (has_served_) go_away();
+}
+
+/// Warns first, and names the last stream only a round trip later, so that no call on its way is lost.
+void Http2::go_away() {
+    if (std::exchange(going_away_, true)) return;
+    nghttp2_submit_shutdown_notice(session_.get());
+    schedule_send();
+}
+
+void Http2::on_timeout(bool in_head) {
+    if (in_head) connection_.context().totals.hit(proxy::Limit::head_timeout);
+    // Not at once, since one of this session's own streams may be making room for itself.
+    timed_out_ = true;
+    schedule_send();
+}
+
+void Http2::terminate(uint32_t error) {
+    nghttp2_session_terminate_session(session_.get(), error);
+    send_frames();
+    connection_.finish();
+}
+
+}  // namespace hookgate::downstream

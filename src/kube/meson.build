@@ -1,0 +1,5 @@
+sources += files(
+  'object.cpp',
+  'watch.cpp',
+  'webhook_selector.cpp',
+)
