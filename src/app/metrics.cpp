@@ -182,12 +182,15 @@ void write_connections(Exposition& out, const State& state, const proxy::Totals&
 
     out.counter("empty_connections_total", "Connections that sent nothing.")
         .sample(totals.empty_connections.value());
-    out.gauge("connections", "Open connections from callers.").sample(totals.connections.value());
+    out.gauge("connections", "Open connections from callers.").sample(totals.usage.connections.value());
     out.gauge("max_connections", "The limit on connections.").sample(state.max_connections);
-    out.gauge("buffered_bytes", "Memory charged to max-buffer-memory.").sample(totals.buffer_memory.used());
-    out.counter("limit_hits_total", "Refusals and timeouts, by the setting that caused them.");
-    for (size_t index = 0; index < totals.limit_hits.size(); ++index) {
-        out.sample(totals.limit_hits[index].value(), {{"limit", proxy::limit_names[index]}});
+    out.gauge("buffered_bytes", "Memory charged to max-buffer-memory.")
+        .sample(totals.usage.buffer_memory.used());
+    out.gauge("window_bytes", "Memory charged for large socket buffers and HTTP/2 windows.")
+        .sample(totals.usage.window_memory.used());
+    out.counter("limit_hits_total", "Waits, refusals and timeouts, by the setting that caused them.");
+    for (size_t index = 0; index < totals.usage.limit_hits.size(); ++index) {
+        out.sample(totals.usage.limit_hits[index].value(), {{"limit", overload::limit_names[index]}});
     }
 }
 

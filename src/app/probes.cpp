@@ -16,7 +16,6 @@ constexpr http::HeadLimits head_limits{.size = 8 * KiB, .fields = 50};
 }  // namespace
 
 class ProbeServer::Client final : public net::Closable,
-                                  private net::Deadline,
                                   private net::Stream::Reader,
                                   private http::Parser::Handler {
 public:
@@ -28,21 +27,21 @@ public:
           place_(place),
           stream_(net::make_owned<net::Stream>(loop(), std::move(socket), static_cast<Reader&>(*this))),
           parser_(http::Parser::Kind::request, *this),
+          deadline_([this] { server_.clients_.erase(place_); }),
           share_(server.unsent_),
           from_loopback_(peer.is_loopback()) {
-        server.deadlines_.start(*this);
+        server.deadlines_.start(deadline_);
     }
 
 private:
     void close() override {
-        cancel_deadline();
+        deadline_.cancel();
         stream_.reset();
         share_.resize(0);
     }
 
     size_t room() override { return head_limits.size; }
     void on_end(net::Stream::End /*end*/) override { server_.clients_.erase(place_); }
-    void on_deadline(const net::Deadlines& /*expired*/) override { server_.clients_.erase(place_); }
     void on_body(std::string_view /*bytes*/) override {}
 
     void on_data(std::string_view bytes) override {
@@ -62,10 +61,10 @@ private:
 
     void answer(const Page& page, bool with_body) {
         answered_ = true;
-        cancel_deadline();
+        deadline_.cancel();
         while (!share_.resize(page.body.size()) && server_.deadlines_.expire_oldest({})) {
         }
-        server_.deadlines_.start(*this);
+        server_.deadlines_.start(deadline_);
 
         Buffer& out = stream_->output();
         http::write_reply_head(out, http::own_reply(page.status, page.body.size(), page.type));
@@ -79,6 +78,7 @@ private:
     Place place_;
     net::Owned<net::Stream> stream_;
     http::Parser parser_;
+    net::Deadline deadline_;
     Budget::Share share_;
     bool from_loopback_;
     bool answered_ = false;

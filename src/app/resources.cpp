@@ -12,18 +12,7 @@
 namespace hookgate::app {
 namespace {
 
-constexpr size_t most_connections = 4096;
-constexpr size_t fewest_connections = 16;
 constexpr rlim_t most_descriptors = 1 << 20;
-/// Kept for the probe port, files, checks and the loops themselves.
-constexpr size_t spare_descriptors = 128;
-
-constexpr size_t most_buffer_memory = 16 * MiB;
-/// Enough to collect one body of the largest size.
-constexpr size_t least_buffer_memory = 9 * MiB;
-constexpr size_t memory_at_rest = 4 * MiB;
-/// For one in mid-handshake or mid-upload. An idle one takes a third of this.
-constexpr size_t memory_for_connection = 48 * KiB;
 
 /// The numbers that a file begins with. "max" and -1 give none.
 std::vector<size_t> numbers_in(const std::string& path) {
@@ -93,21 +82,6 @@ void Resources::apply_cgroup(const std::string& mount, std::string own_group) {
 
 size_t Resources::workers(const config::Settings& settings) const {
     return settings.workers.value_or(cpus);
-}
-
-size_t Resources::buffer_memory(const config::Limits& limits) const {
-    return limits.buffer_memory.value_or(
-        std::clamp(memory.value_or(SIZE_MAX) / 3, least_buffer_memory, most_buffer_memory));
-}
-
-size_t Resources::max_connections(const config::Limits& limits) const {
-    if (limits.connections) return *limits.connections;
-    const auto less = [](size_t whole, size_t component) { return whole - std::min(whole, component); };
-    const size_t by_memory =
-        less(memory.value_or(SIZE_MAX), memory_at_rest + buffer_memory(limits)) / memory_for_connection;
-    const size_t by_descriptors =
-        less(descriptors, spare_descriptors) / 2;  // Each may need one to the backend.
-    return std::clamp(std::min(by_memory, by_descriptors), fewest_connections, most_connections);
 }
 
 }  // namespace hookgate::app

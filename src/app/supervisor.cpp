@@ -5,6 +5,7 @@
 #include "hookgate/app/commands.h"
 #include "hookgate/base/log.h"
 #include "hookgate/base/text.h"
+#include "hookgate/net/sockets.h"
 
 namespace hookgate::app {
 namespace {
@@ -61,7 +62,7 @@ Supervisor::Supervisor(config::Invocation invocation, config::Settings settings,
     log::info("starting", {{"version", version()},
                            {"probes", next_.settings->probe_listen.text()},
                            {"workers", std::to_string(workers)},
-                           {"max_connections", std::to_string(next_.max_connections)}});
+                           {"max_connections", std::to_string(state_.max_connections)}});
 
     next_.tls = std::make_shared<tls::ServerContext>();
     publish();
@@ -79,7 +80,7 @@ bool Supervisor::run() {
                     {"reason", join(unmet_lines(state_, Paths::shown), "; ")}});
         return false;
     }
-    if (const int64_t open = totals_.connections.value(); open > 0) {
+    if (const int64_t open = totals_.usage.connections.value(); open > 0) {
         log::warning("drain-timeout has passed, so connections are cut off",
                      {{"connections", std::to_string(open)}});
     }
@@ -92,8 +93,16 @@ bool Supervisor::run() {
 void Supervisor::adopt(std::shared_ptr<const config::Settings> settings, Sites sites) {
     log::set_format(settings->log_format);
     gate_.set_timing({settings->drain_delay, settings->drain_timeout, settings->give_up_after});
-    totals_.buffer_memory.set_limit(resources_.buffer_memory(settings->limits));
-    state_.max_connections = next_.max_connections = resources_.max_connections(settings->limits);
+    next_.capacity =
+        overload::Capacity::plan(settings->limits, resources_.memory, resources_.descriptors, next_.workers);
+    state_.max_connections = next_.capacity.connections;
+    if (settings->limits.connections > state_.max_connections) {
+        log::warning("max-connections is lowered to fit the descriptor limit",
+                     {{"max_connections", std::to_string(state_.max_connections)},
+                      {"descriptors", std::to_string(resources_.descriptors)},
+                      {"fix", "raise the limit, as with LimitNOFILE in a systemd unit"}});
+    }
+    if (next_.listener) size_receive_buffers(*next_.listener);
     state_.sites = std::move(sites);
     next_.names = std::make_shared<proxy::SiteNames>(settings->sites);
     next_.settings = std::move(settings);
@@ -207,7 +216,9 @@ void Supervisor::refresh() {
 void Supervisor::update_gate() {
     gate::Gate::Facts facts{.all_sites_ready = true,
                             .listening = next_.listener != nullptr,
-                            .idle = last_listener_.expired() && totals_.connections.value() == 0};
+                            .idle = last_listener_.expired() &&
+                                    totals_.usage.queued_connections.value() == 0 &&
+                                    totals_.usage.connections.value() == 0};
     for (const std::shared_ptr<SiteController>& site : state_.sites) {
         facts.any_site_serves = facts.any_site_serves || site->view()->state != gate::SiteState::closed;
         facts.all_sites_ready = facts.all_sites_ready && site->ready();
@@ -232,9 +243,16 @@ void Supervisor::open_or_close_port() {
             listen_problem_ = socket.problem();
             return;
         }
+        size_receive_buffers(*socket);
         last_listener_ = next_.listener = std::make_shared<const Descriptor>(std::move(*socket));
     }
     log::info("port open", {{"address", address.text()}});
+}
+
+/// Connections inherit the size from the port, and so announce it from their first packet on.
+void Supervisor::size_receive_buffers(const Descriptor& port) const {
+    if (const std::optional<size_t> size = next_.capacity.receive_buffer)
+        net::start_receive_buffer(port.get(), *size);
 }
 
 void Supervisor::publish() {

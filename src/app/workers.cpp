@@ -4,8 +4,8 @@
 #include <thread>
 
 #include "hookgate/base/memory.h"
+#include "hookgate/downstream/acceptor.h"
 #include "hookgate/downstream/server.h"
-#include "hookgate/net/listener.h"
 
 namespace hookgate::app {
 namespace {
@@ -25,6 +25,8 @@ public:
           index_(team.size()),
           context_(loop_, totals, std::move(snapshot)),
           server_(context_),
+          acceptor_(loop_, context_.overload,
+                    [this](Descriptor socket, const Ip& peer) { deal(std::move(socket), peer); }),
           wakeup_(loop_, [this] { read_inbox(); }),
           thread_([this] {
               const memory::Cache cache;
@@ -56,7 +58,6 @@ private:
     struct Arrival {
         Descriptor socket;
         Ip peer;
-        size_t refusals = 0;
     };
 
     struct Inbox {
@@ -80,52 +81,20 @@ private:
             std::swap(inbox, inbox_);
         }
         if (inbox.snapshot) apply(std::move(inbox.snapshot));
-        for (Arrival& arrival : inbox.arrivals) adopt(std::move(arrival));
-        context_.answer_shortage();
+        for (Arrival& arrival : inbox.arrivals) server_.adopt(std::move(arrival.socket), arrival.peer);
         if (inbox.stop) loop_.stop();
     }
 
     void apply(std::shared_ptr<const proxy::Snapshot> snapshot) {
-        const std::shared_ptr<const Descriptor> old_port = context_.snapshot().listener;
         context_.apply(std::move(snapshot));
         server_.on_snapshot();
-
-        const std::shared_ptr<const Descriptor>& port = context_.snapshot().listener;
-        if (index_ > 0 || port == old_port) return;
-        if (listener_) listener_->accept_queued();
-        listener_.reset();
-        if (port)
-            listener_.emplace(loop_, port->get(),
-                              [this](Descriptor socket, const Ip& peer) { deal(std::move(socket), peer); });
+        if (index_ == 0) acceptor_.set_port(context_.snapshot().listener);
     }
 
     void deal(Descriptor socket, const Ip& peer) {
-        context_.totals.connections.add();
-        const size_t turn = next_turn();
-        turn == index_ ? adopt({std::move(socket), peer}) : team_[turn]->hand({std::move(socket), peer});
-    }
-
-    void hand(Arrival arrival) {
-        post([&](Inbox& inbox) { inbox.arrivals.push_back(std::move(arrival)); });
-    }
-
-    /// A connection is refused only when no worker can make room for it.
-    void adopt(Arrival arrival) {
-        arrival.socket = server_.adopt(std::move(arrival.socket), arrival.peer);
-        if (!arrival.socket) return;
-        if (++arrival.refusals == team_.size()) return context_.totals.connections.add(-1);
-        team_[(index_ + 1) % team_.size()]->hand(std::move(arrival));
-    }
-
-    /// Past the limit a worker must close a connection of its own, so one that has few is passed over.
-    size_t next_turn() {
-        const size_t limit = context_.snapshot().max_connections;
-        const bool is_full = static_cast<size_t>(context_.totals.connections.value()) > limit;
-        const size_t count = team_.size();
-        for (size_t passed = 0; is_full && passed < count; ++passed, ++dealt_) {
-            if (2 * count * team_[dealt_ % count]->server_.size() >= limit) break;
-        }
-        return dealt_++ % count;
+        const size_t turn = dealt_++ % team_.size();
+        if (turn == index_) return server_.adopt(std::move(socket), peer);
+        team_[turn]->post([&](Inbox& inbox) { inbox.arrivals.push_back({std::move(socket), peer}); });
     }
 
     const Team& team_;
@@ -133,7 +102,7 @@ private:
     net::Loop loop_;
     proxy::Context context_;
     downstream::Server server_;
-    std::optional<net::Listener> listener_;
+    downstream::Acceptor acceptor_;
     size_t dealt_ = 0;
 
     std::atomic<int> missed_heartbeats_ = 0;

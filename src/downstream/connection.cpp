@@ -11,6 +11,7 @@ namespace hookgate::downstream {
 namespace {
 
 using Phase = gate::Gate::Phase;
+using overload::Shortage;
 using proxy::HandshakeFailure;
 
 HandshakeFailure cause_of(tls::Fault::Kind kind) {
@@ -28,13 +29,23 @@ Connection::Connection(Server& server, Place place, Descriptor socket, const Ip&
     : Closable(server.context.loop),
       server_(server),
       place_(place),
+      state_(contains(context().settings().proxy_protocol_from, peer) ? State::proxy_header
+                                                                      : State::awaiting_hello),
       stream_(net::make_owned<net::Stream>(loop(), std::move(socket), static_cast<Reader&>(*this))),
-      opening_(new Opening{
-          {server.handshakes, *stream_, [this] { fail_handshake(HandshakeFailure::timeout, {}); }}}) {
+      opening_(std::make_unique<Opening>()),
+      deadline_([this] { on_deadline(); }),
+      evictable_([this](const Shortage& shortage) { return evict(shortage); }) {
     set_address(peer);
-    opening_->expects_proxy_header = contains(context().settings().proxy_protocol_from, peer);
-    server_.opening_waits.start(*this);
-    reconsider();
+    server_.head_timeouts.start(deadline_);
+    track_silence();
+    on_snapshot();
+}
+
+void Connection::enter(State state) {
+    if ((state_ == State::handshake) != (state == State::handshake))
+        context().totals.usage.handshakes.add(state == State::handshake ? 1 : -1);
+    if (state_ == State::drain_notice) notice_deadline_->cancel();
+    state_ = state;
 }
 
 void Connection::set_address(const Ip& address) {
@@ -44,12 +55,8 @@ void Connection::set_address(const Ip& address) {
 
 // Opening
 
-size_t Connection::room() {
-    return opening_->turn.take() ? tls::record_size : 0;
-}
-
 void Connection::on_data(std::string_view bytes) {
-    if (opening_->expects_proxy_header) {
+    if (state_ == State::proxy_header) {
         Buffer& seen = opening_->proxy_header;
         const size_t seen_before = seen.size();
         seen.append(bytes);
@@ -60,15 +67,17 @@ void Connection::on_data(std::string_view bytes) {
                                   "the connection does not start with a PROXY header");
         }
         if (header.source) set_address(*header.source);
-        opening_->expects_proxy_header = false;
+        enter(State::awaiting_hello);
         seen.clear();
         bytes.remove_prefix(header.size - seen_before);
     }
-    // Only now, so that a connection that stays silent costs no TLS state.
-    if (!bytes.empty()) stream_->accept_tls(*context().snapshot().tls, *this, bytes);
+    if (bytes.empty()) return;
+    enter(State::handshake);
+    stream_->accept_tls(*context().snapshot().tls, *this, bytes);
 }
 
 std::optional<tls::Offer> Connection::on_hello(std::string_view name) {
+    context().overload.track(evictable_, overload::Evictable::Kind::connection);
     origin_.server_name = name;
     site_ = context().site_for(name);
 
@@ -93,7 +102,7 @@ std::optional<tls::Offer> Connection::on_hello(std::string_view name) {
                       site_->settings().certificate.legacy_callers};
 }
 
-/// Behind a forwarder, each call is checked by the address that it carries instead.
+/// Behind a forwarder, each call is checked against the address that it carries instead.
 bool Connection::source_is_allowed() const {
     const std::vector<Network>& allowed = site_->settings().allowed_networks;
     return allowed.empty() || contains(allowed, origin_.address) ||
@@ -107,26 +116,28 @@ bool Connection::on_client_certificate(X509* leaf, const std::vector<X509*>& int
     const Result<std::string> name =
         certs::validate_client(leaf, intermediates, *validated_trust_, validated_settings_->allowed_clients);
     if (name) origin_.identity = percent_encoded(*name, "%");
-    if (!name && opening_) opening_->detail = name.problem().text();
+    if (!name && is_opening()) opening_->detail = name.problem().text();
     return static_cast<bool>(name);
 }
 
 void Connection::on_secured() {
+    enter(State::active);
     opening_.reset();
     site_->stats().handshakes.add();
-    if (stream_->tls()->speaks_http2()) {
+    origin_.multiplexes = stream_->tls()->speaks_http2();
+    if (origin_.multiplexes) {
         session_ = net::make_owned<Http2>(*this);
     } else {
         session_ = net::make_owned<Http1>(*this);
     }
     stream_->set_reader(*session_);
-    // Not for_head: clients dial ahead of need, and keep the connection for later.
-    wait(Waiting::for_call);
-    reconsider();
+    // Clients dial ahead of need, and keep the connection for later.
+    set_activity(Activity::idle);
+    on_snapshot();
 }
 
 void Connection::on_end(net::Stream::End end) {
-    if (!opening_) return drop();
+    if (!is_opening()) return drop();
     if (end == net::Stream::End::tls_fault) {
         const tls::Fault& fault = stream_->tls()->fault();
         if (opening_->refusal) return fail_handshake(*opening_->refusal, {});
@@ -139,7 +150,7 @@ void Connection::on_end(net::Stream::End end) {
         return fail_handshake(cause_of(fault.kind),
                               opening_->detail.empty() ? fault.reason : opening_->detail);
     }
-    if (stream_->tls() != nullptr) return fail_handshake(HandshakeFailure::closed, {});
+    if (state_ == State::handshake) return fail_handshake(HandshakeFailure::closed, {});
     context().totals.empty_connections.add();
     drop();
 }
@@ -180,26 +191,29 @@ http::HeadLimits Connection::head_limits() const {
     return {limits.head_size, limits.fields};
 }
 
-net::Owned<proxy::Exchange> Connection::begin_exchange(proxy::Caller& caller) {
-    return net::make_owned<proxy::Exchange>(context(), *site_, origin_, caller);
+net::Owned<proxy::Request> Connection::begin_request(proxy::Caller& caller) {
+    return net::make_owned<proxy::Request>(context(), *site_, origin_, caller);
 }
 
-bool Connection::draining() const {
-    return site_is_gone_ || context().snapshot().phase != Phase::running;
+void Connection::set_activity(Activity activity) {
+    if (std::exchange(activity_, activity) != activity) start_activity_deadline();
 }
 
-void Connection::wait(Waiting waiting) {
-    if (waiting == Waiting::on_exchanges) return cancel_deadline();
-    const bool unwanted = site_is_gone_ || context().snapshot().phase >= Phase::finishing;
-    net::Deadlines& waits = waiting == Waiting::for_head ? server_.opening_waits
-                            : unwanted                   ? server_.parting_waits
-                                                         : server_.idle_waits;
-    if (!waits_in(waits)) waits.start(*this);
+void Connection::start_activity_deadline() {
+    if (activity_ == Activity::serving) {
+        deadline_.cancel();
+        return evictable_.unlink();
+    }
+    (activity_ == Activity::reading_head ? server_.head_timeouts
+     : is_unwanted()                     ? server_.parting_timeouts
+                                         : server_.idle_timeouts)
+        .start(deadline_);
+    context().overload.track(evictable_, overload::Evictable::Kind::connection);
 }
 
-void Connection::reconsider() {
-    if (opening_ && context().snapshot().phase >= Phase::finishing) server_.closing_waits.start(*this);
-    if (!session_) return;
+void Connection::on_snapshot() {
+    if (is_opening() && is_unwanted()) server_.linger_timeouts.start(deadline_);
+    if (!has_session()) return;
 
     site_is_gone_ = context().site_for(origin_.server_name) != site_;
     if (!client_is_still_trusted()) {
@@ -207,8 +221,8 @@ void Connection::reconsider() {
                        {{"site", site_->settings().label}, {"client", origin_.identity}});
         return abort();
     }
-    if (!draining()) return;
-    if (waits_in(server_.idle_waits)) wait(Waiting::for_call);
+    if (!is_draining()) return;
+    if (activity_ == Activity::idle && is_unwanted()) start_activity_deadline();
     session_->on_drain();
 }
 
@@ -220,48 +234,110 @@ bool Connection::client_is_still_trusted() {
     return leaf != nullptr && on_client_certificate(leaf, stream_->tls()->client_intermediates());
 }
 
-// Closing
+// Draining
 
-void Connection::on_deadline(const net::Deadlines& expired) {
-    if (session_) return session_->on_timeout(&expired == &server_.opening_waits);
-    if (opening_ && stream_->tls() != nullptr) return fail_handshake(HandshakeFailure::timeout, {});
-    if (opening_) return on_end(net::Stream::End::closed);
-
-    // A caller that is still taking the last reply, or that reads it only once it has sent everything, gets
-    // the usual time.
-    const bool has_had_longer = &expired != &server_.closing_waits;
-    const bool gets_longer = stream_->flushed()
-                                 ? stream_->has_discarded_input() && !has_had_longer
-                                 : !has_had_longer || stream_->peer_is_reading(waiting_since());
-    if (gets_longer) return context().caller_waits.start(*this);
-    stream_->flushed() ? drop() : abort();
+bool Connection::is_draining() const {
+    return site_is_gone_ || context().snapshot().phase != Phase::running;
 }
+
+/// Whether it should not even be kept for a call that may come.
+bool Connection::is_unwanted() const {
+    return site_is_gone_ || context().snapshot().phase >= Phase::finishing;
+}
+
+bool Connection::should_drain() {
+    return is_draining() || context().overload.should_yield_connection();
+}
+
+void Connection::begin_drain() {
+    notice_deadline_ = std::make_unique<net::Deadline>([this] { finalise_drain(); });
+    server_.notice_timeouts.start(*notice_deadline_);
+    enter(State::drain_notice);
+}
+
+void Connection::finalise_drain() {
+    enter(State::drain_final);
+    session_->on_drain_final();
+}
+
+// Time
+
+void Connection::on_deadline() {
+    if (has_session()) return session_->on_timeout(activity_ == Activity::reading_head);
+    if (state_ == State::handshake) return fail_handshake(HandshakeFailure::timeout, {});
+    is_opening() ? on_end(net::Stream::End::closed) : on_linger_deadline();
+}
+
+/// A caller that is still taking the last reply, or that reads it only once it has sent everything, gets the
+/// usual time.
+void Connection::on_linger_deadline() {
+    const bool is_first = state_ == State::lingering;
+    const bool gets_longer = stream_->flushed() ? is_first && stream_->has_discarded_input()
+                                                : is_first || stream_->peer_is_reading(deadline_.started());
+    if (!gets_longer) return stream_->flushed() ? drop() : abort();
+    enter(State::lingering_long);
+    context().body_timeouts.start(deadline_);
+}
+
+/// While callers wait, the time that this one has already spent in silence counts, even in the backlog.
+void Connection::track_silence() {
+    overload::Manager& overload = context().overload;
+    overload.track(evictable_, overload::Evictable::Kind::connection,
+                   overload.callers_are_waiting() ? stream_->silence() : Duration{});
+}
+
+size_t Connection::evict(const Shortage& shortage) {
+    const bool helps = shortage.resource == Shortage::Of::connections ||
+                       (shortage.resource == Shortage::Of::handshakes && state_ == State::handshake);
+    // A loop that is short of CPU has yet to see what the caller has done.
+    if (!helps || (stream_->has_unread_input() && stream_->flushed())) return 0;
+    const bool is_lingering = state_ == State::lingering || state_ == State::lingering_long;
+    if (is_lingering && stream_->silence() < overload::Manager::patience.front()) return 0;
+
+    if (!stream_->flushed() && !is_opening()) {
+        // It has a reply to take, and is given as long as any reader.
+        const Instant since = loop().now() - overload::Manager::patience.back();
+        if (evictable_.since() > since || stream_->peer_is_reading(since)) return 0;
+        abort();
+    } else if (is_lingering) {
+        drop();
+    } else {
+        deadline_.cancel();
+        evictable_.unlink();
+        on_deadline();
+    }
+    return 1;
+}
+
+// Closing
 
 void Connection::finish(bool caller_is_done) {
     if (caller_is_done && stream_->room() > 0) return drop();
+    enter(State::lingering);
     opening_.reset();
     session_.reset();
     stream_->set_reader(*this);
     stream_->finish();
-    server_.closing_waits.start(*this);
+    server_.linger_timeouts.start(deadline_);
+    track_silence();
 }
 
 void Connection::abort() {
-    if (stream_) stream_->abort();
+    if (state_ != State::closed) stream_->abort();
     drop();
 }
 
 void Connection::drop() {
-    if (stream_) server_.connections_.erase(place_);
+    if (state_ != State::closed) server_.connections_.erase(place_);
 }
 
 void Connection::close() {
-    cancel_deadline();
-    if (opening_) opening_->turn.end();
+    enter(State::closed);
+    deadline_.cancel();
+    evictable_.unlink();
     const net::Owned<net::Stream> closed_last = std::move(stream_);
     session_.reset();
-    --server_.size_;
-    context().totals.connections.add(-1);
+    context().totals.usage.connections.add(-1);
 }
 
 }  // namespace hookgate::downstream

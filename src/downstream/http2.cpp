@@ -5,22 +5,24 @@
 
 #include "hookgate/base/log.h"
 #include "hookgate/base/memory.h"
-#include "hookgate/downstream/http2_call.h"
+#include "hookgate/downstream/http2_stream.h"
 
 namespace hookgate::downstream {
 namespace {
 
-/// Streams' own windows bound memory. This one is only kept out of their way.
-constexpr int32_t connection_window = 16 * MiB;
+using Activity = Connection::Activity;
+
 constexpr uint32_t largest_frame = 256 * KiB;
 /// nghttp2 buffers this frame whole.
 constexpr size_t largest_goaway = 4 * KiB;
 /// Frames that a caller has provoked and does not read.
 constexpr size_t most_unsent_frames = 1000;
 constexpr size_t spare_continuations = 8;
-/// With two for each stream allowed, so that a caller can cancel all that it has in flight.
-constexpr size_t spare_wasted_streams = 100;
-constexpr Duration time_to_forgive_one{20};
+
+/// While memory is short, a stream gets no window until its request can take bytes.
+uint32_t initial_window_for(const overload::Manager& overload) {
+    return overload.is_short_of_memory() ? 0 : NGHTTP2_INITIAL_WINDOW_SIZE;
+}
 
 std::string_view text(const uint8_t* bytes, size_t size) {
     return {reinterpret_cast<const char*>(bytes), size};
@@ -80,26 +82,25 @@ struct Http2::Callbacks {
                                 void* user) {
         self(user).head_.reset();
         if (error == NGHTTP2_ERR_REFUSED_STREAM)
-            self(user).connection_.context().totals.hit(proxy::Limit::streams);
+            self(user).connection_.context().hit(overload::Limit::streams);
         return 0;
     }
 
     static int on_data(nghttp2_session* /*session*/, uint8_t /*flags*/, int32_t id, const uint8_t* bytes,
                        size_t size, void* user) {
-        if (Http2Call* call = self(user).find_call(id)) call->on_data(text(bytes, size));
+        if (Http2Stream* call = self(user).find_call(id)) call->on_data(text(bytes, size));
         return 0;
     }
 
     static int on_frame(nghttp2_session* /*session*/, const nghttp2_frame* frame, void* user) {
         self(user).on_frame(*frame);
         const size_t streams = self(user).connection_.context().settings().limits.streams;
-        return self(user).wasted_streams_ > spare_wasted_streams + 2 * streams ? NGHTTP2_ERR_CALLBACK_FAILURE
-                                                                               : 0;
+        return self(user).resets_.is_flood(streams) ? NGHTTP2_ERR_CALLBACK_FAILURE : 0;
     }
 
     static int on_send_data(nghttp2_session* /*session*/, nghttp2_frame* /*frame*/, const uint8_t* frame_head,
                             size_t size, nghttp2_data_source* source, void* user) {
-        static_cast<Http2Call*>(source->ptr)->write_data(frame_head, size);
+        static_cast<Http2Stream*>(source->ptr)->write_data(frame_head, size);
         return self(user).stream_.room() > 0 ? 0 : NGHTTP2_ERR_PAUSE;
     }
 
@@ -109,7 +110,7 @@ struct Http2::Callbacks {
             nghttp2_submit_ping(session, NGHTTP2_FLAG_NONE, nullptr);
         }
         if (frame->hd.type != NGHTTP2_HEADERS && !ends_stream(*frame)) return 0;
-        if (Http2Call* call = self(user).find_call(frame->hd.stream_id)) call->on_sent(ends_stream(*frame));
+        if (Http2Stream* call = self(user).find_call(frame->hd.stream_id)) call->on_sent(ends_stream(*frame));
         return 0;
     }
 
@@ -159,11 +160,13 @@ Http2::Http2(Connection& connection)
     : Session(connection.context()),
       connection_(connection),
       stream_(connection.stream()),
-      session_(Callbacks::new_session(*this)) {
+      session_(Callbacks::new_session(*this)),
+      initial_window_(initial_window_for(connection.context().overload)) {
     const config::Limits& limits = connection.context().settings().limits;
-    const std::array<nghttp2_settings_entry, 4> settings = {{
+    const std::array<nghttp2_settings_entry, 5> settings = {{
         {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, static_cast<uint32_t>(limits.streams)},
         {NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, static_cast<uint32_t>(limits.head_size + 32 * limits.fields)},
+        {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, initial_window_},
         {NGHTTP2_SETTINGS_MAX_FRAME_SIZE, largest_frame},
         {NGHTTP2_SETTINGS_NO_RFC7540_PRIORITIES, 1},
     }};
@@ -172,10 +175,10 @@ Http2::Http2(Connection& connection)
 }
 
 void Http2::close() {
-    closed_ = true;
-    unlink();
+    state_ = State::closed;
     keep_head(0);
-    while (!calls_.empty()) net::Retire()(static_cast<Http2Call*>(&calls_.pop_front()));
+    while (!calls_.empty()) net::Retire()(static_cast<Http2Stream*>(&calls_.pop_front()));
+    unlink();
 }
 
 // Receiving
@@ -186,7 +189,7 @@ size_t Http2::room() {
 
 size_t Http2::due() {
     size_t due = 0;
-    calls_.for_each([&](Http2Listing& call) { due += static_cast<Http2Call&>(call).due(); });
+    calls_.for_each([&](Http2Listing& call) { due += static_cast<Http2Stream&>(call).due(); });
     return due;
 }
 
@@ -209,58 +212,57 @@ void Http2::on_data(std::string_view bytes) {
 
 void Http2::on_frame(const nghttp2_frame& frame) {
     const int32_t id = frame.hd.stream_id;
+    const bool is_ack = (frame.hd.flags & NGHTTP2_FLAG_ACK) != 0;
     block_size_ = 0;
     keep_head(0);
     if (frame.hd.type == NGHTTP2_HEADERS && frame.headers.cat == NGHTTP2_HCAT_REQUEST) {
         begin_call(id, !ends_stream(frame));
     } else if (frame.hd.type == NGHTTP2_HEADERS || frame.hd.type == NGHTTP2_DATA) {
-        if (Http2Call* call = find_call(id)) call->on_frame_end(ends_stream(frame));
-    } else if (frame.hd.type == NGHTTP2_PING && (frame.hd.flags & NGHTTP2_FLAG_ACK) != 0 && going_away_) {
-        last_stream_ = std::min(last_stream_, nghttp2_session_get_last_proc_stream_id(session_.get()));
-        nghttp2_submit_goaway(session_.get(), NGHTTP2_FLAG_NONE, last_stream_, NGHTTP2_NO_ERROR, nullptr, 0);
+        if (Http2Stream* call = find_call(id)) call->on_frame_end(ends_stream(frame));
+    } else if (frame.hd.type == NGHTTP2_PING && is_ack &&
+               connection_.state() == Connection::State::drain_notice) {
+        connection_.finalise_drain();
+    } else if (frame.hd.type == NGHTTP2_SETTINGS && is_ack) {
+        // A new initial window also changes those of open streams.
+        calls_.for_each([](Http2Listing& call) { static_cast<Http2Stream&>(call).on_body_room(); });
     }
 }
 
 void Http2::begin_call(int32_t id, bool has_body) {
     // nghttp2 takes streams until the GOAWAY is sent, but the caller will read it as leave to send them
     // again.
-    if (!head_ || id > last_stream_) return head_.reset();
-    auto* const call = new Http2Call(*this, id);
+    if (!head_ || id > last_stream_ || state_ > State::open) return head_.reset();
+    auto* const call = new Http2Stream(*this, id);
     calls_.push_back(*call);
     ++open_calls_;
     nghttp2_session_set_stream_user_data(session_.get(), id, call);
-    connection_.wait(Connection::Waiting::on_exchanges);
+    connection_.set_activity(Activity::serving);
 
-    if (const std::optional<proxy::Limit> limit = head_->excess()) {
-        connection_.context().totals.hit(*limit);
-        call->refuse({431, limit == proxy::Limit::fields ? "too many fields" : "the head is too large"});
+    if (const std::optional<overload::Limit> limit = head_->excess()) {
+        connection_.context().hit(*limit);
+        call->refuse({431, limit == overload::Limit::fields ? "too many fields" : "the head is too large"});
     } else {
         call->begin(head_->finish(has_body));
     }
     head_.reset();
     call->on_frame_end(!has_body);
 
-    has_served_ = true;
-    if (connection_.draining()) go_away();
+    if (state_ == State::fresh) state_ = State::open;
+    if (connection_.state() == Connection::State::active && connection_.should_drain()) go_away();
 }
 
 void Http2::end_call(int32_t id) {
-    Http2Call* const call = find_call(id);
-    if (call == nullptr || !call->answered()) {
-        const size_t forgiven =
-            (loop().now() - std::exchange(last_wasted_, loop().now())) / time_to_forgive_one;
-        wasted_streams_ = wasted_streams_ - std::min(wasted_streams_, forgiven) + 1;
-    } else if (wasted_streams_ > 0) {
-        --wasted_streams_;
-    }
+    Http2Stream* const call = find_call(id);
+    call != nullptr && call->answered() ? resets_.on_answered() : resets_.on_unanswered(loop().now());
     if (call == nullptr) return;
     --open_calls_;
     net::Retire()(call);
 }
 
-Http2Call* Http2::find_call(int32_t id) const {
-    return closed_ ? nullptr
-                   : static_cast<Http2Call*>(nghttp2_session_get_stream_user_data(session_.get(), id));
+Http2Stream* Http2::find_call(int32_t id) const {
+    return state_ == State::closed
+               ? nullptr
+               : static_cast<Http2Stream*>(nghttp2_session_get_stream_user_data(session_.get(), id));
 }
 
 void Http2::on_end(net::Stream::End /*end*/) {
@@ -273,25 +275,42 @@ void Http2::on_room() {
     schedule_send();
 }
 
+void Http2::schedule_send() {
+    if (state_ != State::closed) loop().defer(*this);
+}
+
 void Http2::run_deferred() {
-    if (caller_is_deaf_) return connection_.abort();
-    if (timed_out_) return terminate(NGHTTP2_NO_ERROR);
-    if (const int32_t left = nghttp2_session_get_local_window_size(session_.get());
-        left < connection_window / 2) {
-        nghttp2_submit_window_update(session_.get(), NGHTTP2_FLAG_NONE, 0, connection_window - left);
-    }
+    if (state_ == State::aborting) return connection_.abort();
+    if (state_ == State::timing_out) return terminate(NGHTTP2_NO_ERROR);
+    update_windows();
     send_frames();
     if (std::exchange(some_call_is_behind_, false)) {
         calls_.for_each([&](Http2Listing& call) {
-            if (static_cast<Http2Call&>(call).catch_up()) some_call_is_behind_ = true;
+            if (static_cast<Http2Stream&>(call).catch_up()) some_call_is_behind_ = true;
         });
     }
 
     if (nghttp2_session_want_read(session_.get()) == 0 && nghttp2_session_want_write(session_.get()) == 0) {
         return connection_.finish();
     }
-    if (open_calls_ == 0)
-        connection_.wait(head_ ? Connection::Waiting::for_head : Connection::Waiting::for_call);
+    if (open_calls_ == 0) connection_.set_activity(head_ ? Activity::reading_head : Activity::idle);
+}
+
+void Http2::update_windows() {
+    const overload::Manager& overload = connection_.context().overload;
+    const bool is_confirmed = nghttp2_session_get_local_settings(
+                                  session_.get(), NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE) == initial_window_;
+    if (const uint32_t wanted = initial_window_for(overload); wanted != initial_window_ && is_confirmed) {
+        const nghttp2_settings_entry entry{NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, initial_window_ = wanted};
+        nghttp2_submit_settings(session_.get(), NGHTTP2_FLAG_NONE, &entry, 1);
+    }
+
+    // The connection's own window bounds what a caller can send before it hears of a change.
+    const size_t wanted = overload.capacity().http2_connection_window + granted_windows_;
+    const size_t left = nghttp2_session_get_local_window_size(session_.get());
+    if (left < wanted / 2)
+        nghttp2_submit_window_update(session_.get(), NGHTTP2_FLAG_NONE, 0,
+                                     static_cast<int32_t>(wanted - left));
 }
 
 void Http2::send_frames() {
@@ -308,20 +327,30 @@ void Http2::send_frames() {
 void Http2::on_drain() {
     // A connection that has served nothing gets one call first, or its caller would only dial again and
     // again.
-    if (has_served_) go_away();
+    if (state_ == State::open) go_away();
 }
 
 /// Warns first, and names the last stream only a round trip later, so that no call on its way is lost.
 void Http2::go_away() {
-    if (std::exchange(going_away_, true)) return;
+    if (connection_.state() != Connection::State::active) return;
+    connection_.begin_drain();
     nghttp2_submit_shutdown_notice(session_.get());
     schedule_send();
 }
 
+void Http2::on_drain_final() {
+    last_stream_ = nghttp2_session_get_last_proc_stream_id(session_.get());
+    nghttp2_submit_goaway(session_.get(), NGHTTP2_FLAG_NONE, last_stream_, NGHTTP2_NO_ERROR, nullptr, 0);
+    schedule_send();
+}
+
 void Http2::on_timeout(bool in_head) {
-    if (in_head) connection_.context().totals.hit(proxy::Limit::head_timeout);
-    // Not at once, since one of this session's own streams may be making room for itself.
-    timed_out_ = true;
+    if (in_head) connection_.context().hit(overload::Limit::head_timeout);
+    end_soon(State::timing_out);
+}
+
+void Http2::end_soon(State state) {
+    state_ = std::max(state_, state);
     schedule_send();
 }
 

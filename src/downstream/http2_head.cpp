@@ -8,11 +8,11 @@ namespace hookgate::downstream {
 void Http2Head::add(std::string_view name, std::string_view value, const http::HeadLimits& limits) {
     // nghttp2 advertises a limit but does not enforce it. This counts as HTTP/1.1 would write the field.
     size_ += name.size() + value.size() + std::string_view(": \r\n").size();
-    if (!excess_ && size_ > limits.size) excess_ = proxy::Limit::head_size;
+    if (!excess_ && size_ > limits.size) excess_ = overload::Limit::head_size;
     if (excess_) return;
 
     if (name == ":method") {
-        method_ = value;
+        head_->method = value;
     } else if (name == ":path") {
         head_->target = value;
     } else if (name == ":authority") {
@@ -24,14 +24,13 @@ void Http2Head::add(std::string_view name, std::string_view value, const http::H
     } else if (!name.starts_with(':')) {
         head_->add(name, value);
     }
-    if (head_->size() > limits.fields) excess_ = proxy::Limit::fields;
+    if (head_->size() > limits.fields) excess_ = overload::Limit::fields;
 }
 
 const http::Head& Http2Head::finish(bool has_body) {
     http::Head& head = *head_;
-    head.method = method_;
     if (!cookies_.empty()) head.add("cookie", cookies_);
-    if (!has_body && method_.starts_with('P') && !head.has(http::Role::content_length))
+    if (!has_body && head.method.starts_with('P') && !head.has(http::Role::content_length))
         head.add("content-length", "0");
 
     const std::string_view digits = head.value(http::Role::content_length);

@@ -1,9 +1,10 @@
 sources += files(
+  'acceptor.cpp',
   'connection.cpp',
   'http1.cpp',
   'http2.cpp',
-  'http2_call.cpp',
   'http2_head.cpp',
+  'http2_stream.cpp',
   'server.cpp',
-  'turnstile.cpp',
+  'session.cpp',
 )

@@ -143,7 +143,7 @@ Head::Borrowed Head::borrow() {
 }
 
 void Head::Recycle::operator()(Head* head) const {
-    head->method = {};
+    head->method.clear();
     head->target.clear();
     head->status = 0;
     head->http_1_0 = false;

@@ -16,7 +16,7 @@ void Deadlines::set_length(Duration length) {
 
 bool Deadlines::expire_oldest(Duration age) {
     if (waiting_.empty() || loop_.now() - waiting_.front().started_ < age) return false;
-    waiting_.pop_front().on_deadline(*this);
+    waiting_.pop_front().on_expiry_();
     return true;
 }
 

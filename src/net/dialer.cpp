@@ -36,6 +36,8 @@ void Dialer::try_address() {
     const Address& address = addresses_.front();
     socket_ = open_socket(address.family());
     if (!socket_) return conclude(errno);
+    if (const std::optional<size_t> size = loop().sockets().receive_buffer)
+        start_receive_buffer(socket_.get(), *size);
 
     const auto attempt = [&] { return connect(socket_.get(), address.get(), address.size) == 0 ? 0 : errno; };
     int error = attempt();

@@ -1,6 +1,7 @@
 #include "hookgate/net/listener.h"
 
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 
 #include <algorithm>
 
@@ -55,10 +56,13 @@ Result<Descriptor> listen_on(const std::optional<Ip>& ip, uint16_t port) {
     return socket;
 }
 
-Listener::Listener(Loop& loop, int fd, OnAccept on_accept)
-    : loop_(loop), fd_(fd), on_accept_(std::move(on_accept)), poll_(loop, *this), pause_(loop, [this] {
-          poll_.want(fd_, UV_READABLE);
-      }) {
+Listener::Listener(Loop& loop, int fd, OnAccept on_accept, std::function<bool()> has_room)
+    : loop_(loop),
+      fd_(fd),
+      on_accept_(std::move(on_accept)),
+      has_room_(std::move(has_room)),
+      poll_(loop, *this),
+      pause_(loop, [this] { poll_.want(fd_, UV_READABLE); }) {
     poll_.want(fd_, UV_READABLE);
 }
 
@@ -69,9 +73,24 @@ void Listener::accept_queued() {
 
 void Listener::on_ready(int /*events*/, bool /*has_error*/) {
     const size_t most =
-        std::min(1 + loop_.last_crowd() / ready_sockets_for_each_accept, most_accepts_in_one_turn);
-    for (size_t count = 0; count < most && accept_one(); ++count) {
+        std::min(1 + loop_.ready_last_turn() / ready_sockets_for_each_accept, most_accepts_in_one_turn);
+    for (size_t count = 0; count < most; ++count) {
+        if (!has_room_()) return pause(pause_when_full);
+        if (!accept_one()) return;
     }
+}
+
+void Listener::pause(Duration time) {
+    poll_.want(fd_, 0);
+    pause_.start(time);
+}
+
+size_t Listener::backlog_length() const {
+    tcp_info info{};
+    socklen_t size = sizeof info;
+    getsockopt(fd_, IPPROTO_TCP, TCP_INFO, &info, &size);
+    // A listening socket reports its queue in this member. Where the kernel will not say, one may be waiting.
+    return info.tcpi_sacked == 0 ? 1 : info.tcpi_unacked;
 }
 
 bool Listener::accept_one() {
@@ -86,8 +105,7 @@ bool Listener::accept_one() {
         log::repeating(
             "accept", "cannot accept connections for the moment",
             {{"cause", errno_text(error)}, {"fix", "raise the descriptor limit, or lower max-connections"}});
-        poll_.want(fd_, 0);
-        pause_.start(pause_when_short);
+        pause(pause_when_short);
     }
     return error == ECONNABORTED;
 }

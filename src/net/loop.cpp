@@ -39,7 +39,7 @@ void Loop::run_deferred() {
 }
 
 void Loop::end_turn() {
-    last_crowd_ = std::exchange(crowd_, 0);
+    ready_last_turn_ = std::exchange(ready_this_turn_, 0);
     run_deferred();
     while (!retired_.empty()) {
         // Taken out first, since its destructor may retire more.

@@ -8,12 +8,6 @@
 #include "hookgate/net/sockets.h"
 
 namespace hookgate::net {
-namespace {
-
-/// A little less than one read can take, since more arrives while the loop wakes.
-constexpr size_t highest_mark = 200 * KiB;
-
-}  // namespace
 
 LowWater::LowWater(Loop& loop, int socket, Callback on_overdue)
     : socket_(socket), patience_(loop, [this, on_overdue = std::move(on_overdue)] {

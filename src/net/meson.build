@@ -11,6 +11,7 @@ sources += files(
   'poll.cpp',
   'proxy_protocol.cpp',
   'resolver.cpp',
+  'socket_account.cpp',
   'sockets.cpp',
   'stream.cpp',
 )

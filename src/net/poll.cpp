@@ -10,7 +10,7 @@ void Poll::change(int fd, int events) {
     events_ = events;
     uv_poll_start(handle_.get(), events, [](uv_poll_t* handle, int status, int ready) {
         Poll& poll = *static_cast<Poll*>(handle->data);
-        ++poll.loop_.crowd_;
+        ++poll.loop_.ready_this_turn_;
         if (status < 0) {
             poll.events_ = 0;
             ready = UV_READABLE | UV_WRITABLE | UV_DISCONNECT;

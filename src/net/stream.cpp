@@ -1,14 +1,16 @@
 #include "hookgate/net/stream.h"
 
-#include <linux/sock_diag.h>
 #include <linux/sockios.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include <algorithm>
-#include <array>
+#include <climits>
 
 #include "hookgate/base/log.h"
+#include "hookgate/net/sockets.h"
 
 namespace hookgate::net {
 namespace {
@@ -24,12 +26,9 @@ constexpr int reads_in_one_turn = 2;
 constexpr size_t least_brisk_read = 4 * KiB;
 
 /// A kernel short of socket memory refuses bytes that it had room for, and they must then wait here. For a
-/// while after that, this thread's streams ask for little at a time.
-constexpr Duration wary_time{10'000};
-thread_local Instant wary_until;
-
-void turn_wary(Instant now) {
-    wary_until = now + wary_time;
+/// while after that, the loop's streams ask for little at a time.
+void begin_socket_memory_backoff(Loop& loop) {
+    loop.sockets().backoff_until = loop.now() + Duration{10'000};
     log::repeating("socket memory", "the kernel is short of socket memory, so bodies move slowly for a while",
                    {{"fix", "raise the memory limit, or the sysctl net.ipv4.tcp_mem"}});
 }
@@ -70,6 +69,7 @@ void Stream::close() {
     unlink();
     poll_.reset();
     if (low_water_) low_water_->stop();
+    if (account_) account_->close();
     socket_ = Descriptor();
 }
 
@@ -125,8 +125,8 @@ size_t Stream::read() {
         total += count;
 
         // A large read is passed on at once and without a copy, or a turn with many busy sockets would hold
-        // all of their bytes together. A modest first one that was filled waits for the next, to share its
-        // write.
+        // all of their bytes together. But if the first read fills its buffer, read again before writing, to
+        // save a system call.
         const std::string_view wire(space.data(), count);
         const bool awaits_next = round == 0 && wire.size() == wanted && room == tls::record_size;
         wire.size() >= least_room && !awaits_next ? loop().lend_scratch([&] { receive(wire); })
@@ -138,8 +138,18 @@ size_t Stream::read() {
 
 void Stream::await_more(size_t last_read) {
     if (!socket_) return;
+    unchecked_input_ += static_cast<uint32_t>(last_read);
+    if (2 * unchecked_input_ >=
+        loop().sockets().receive_buffer.value_or(SocketPolicy::usual_receive_buffer)) {
+        unchecked_input_ = 0;
+        if (account() != nullptr) account_->check_receive_buffer();
+    }
+
     size_t due = last_read >= least_brisk_read && !finishing_ && !input_ended_ ? reader_->due() : 0;
     if (tls_) due -= std::min(due, tls_->unfinished_record());
+    // The kernel enlarges the buffer to twice the mark.
+    if (due >= large_piece && account() != nullptr)
+        due = std::min(due, account_->allow_receive_buffer(2 * std::min(due, LowWater::highest_mark)) / 2);
     if (due < large_piece && !(low_water_ && low_water_->raised())) return;
     if (!low_water_)
         low_water_ =
@@ -204,10 +214,11 @@ void Stream::flush() {
 size_t Stream::room() {
     if (blocked_) return 0;
     const size_t queued = plain_out_.size() + wire_out_.size();
+    credit_ = std::min(credit_, loop().sockets().send_limit(loop().now()));
     if (credit_ < queued + least_room) credit_ = write_error_ == 0 ? room_in_kernel() : queued + first_credit;
-    if (credit_ >= queued + least_room)
-        return std::min(credit_ - queued, loop().now() < wary_until ? least_room : SIZE_MAX);
+    if (credit_ >= queued + least_room) return credit_ - queued;
     block();
+    loop().defer(*this);
     return 0;
 }
 
@@ -218,6 +229,7 @@ void Stream::run_deferred() {
         tls_.reset();
     }
     if (!wire_out_.empty()) send();
+    set_wake_mark(blocked_);
     update_interest();
     // Once a peer has closed its side, only a failed write tells that it is not reading either.
     if (write_error_ != 0 && !finishing_ && (input_ended_ || hung_up_)) return reader_->on_hangup(true);
@@ -229,6 +241,7 @@ void Stream::run_deferred() {
 
 void Stream::on_writable() {
     blocked_ = false;
+    set_wake_mark(false);
     credit_ = std::max(room_in_kernel(), 2 * least_room);
     run_deferred();
     if (socket_ && !blocked_ && !finishing_) reader_->on_room();
@@ -250,7 +263,9 @@ void Stream::send() {
     }
     const size_t count = std::max<ssize_t>(result, 0);
     sent_ += count;
-    if (wire_out_.size() > count + large_piece && credit_ > count + large_piece) turn_wary(loop().now());
+    if (wire_out_.size() > count + large_piece && credit_ > count + large_piece)
+        begin_socket_memory_backoff(loop());
+    if (count >= least_room && account() != nullptr) account_->add_sent(count);
     credit_ -= std::min(credit_, count);
     wire_out_.consume(count);
     if (!wire_out_.empty()) block();
@@ -260,6 +275,13 @@ void Stream::block() {
     if (std::exchange(blocked_, true)) return;
     acknowledged_mark_ = acknowledged();
     update_interest();
+}
+
+/// A stream that has stopped at the send limit must not be woken while the kernel merely has room.
+void Stream::set_wake_mark(bool lowered) {
+    if (std::exchange(wake_mark_lowered_, lowered) == lowered) return;
+    set_option(socket_.get(), IPPROTO_TCP, TCP_NOTSENT_LOWAT,
+               lowered ? static_cast<int>(loop().sockets().send_limit(loop().now())) : INT_MAX);
 }
 
 void Stream::finish() {
@@ -293,14 +315,40 @@ bool Stream::peer_is_reading(Instant since) {
     return taken < sent_ && mark_moved_ > since;
 }
 
-size_t Stream::room_in_kernel() const {
-    std::array<uint32_t, SK_MEMINFO_VARS> memory{};
-    socklen_t size = sizeof memory;
+Duration Stream::silence() const {
+    tcp_info info{};
+    socklen_t size = sizeof info;
+    getsockopt(socket_.get(), IPPROTO_TCP, TCP_INFO, &info, &size);
+    return Duration(info.tcpi_last_data_recv);
+}
+
+bool Stream::has_unread_input() const {
+    int count = 0;
+    ioctl(socket_.get(), SIOCINQ, &count);
+    return count > 0;
+}
+
+size_t Stream::room_in_kernel() {
+    const SocketMemory memory = socket_memory(socket_.get());
     // Where the kernel will not say, as under gVisor, a refused write is the only brake.
-    if (getsockopt(socket_.get(), SOL_SOCKET, SO_MEMINFO, memory.data(), &size) != 0) return 2 * first_credit;
-    const size_t used = std::max(memory[SK_MEMINFO_WMEM_QUEUED], memory[SK_MEMINFO_WMEM_ALLOC]);
-    const size_t unused = memory[SK_MEMINFO_SNDBUF] - std::min<size_t>(used, memory[SK_MEMINFO_SNDBUF]);
-    return unused - unused / 4;  // The kernel charges its own bookkeeping to the buffer too.
+    if (memory.send_buffer == 0) return 2 * first_credit;
+    if (account_ || (memory.sent > SocketPolicy::least_send_limit && account() != nullptr))
+        account_->set_sent(memory.sent + wire_out_.size());
+
+    // Bytes in flight do not count against the limit, or it would cap the speed of a distant peer.
+    const size_t limit = loop().sockets().send_limit(loop().now());
+    int unsent = static_cast<int>(memory.sent);
+    if (memory.sent > limit / 4) ioctl(socket_.get(), SIOCOUTQNSD, &unsent);
+    const size_t unused = memory.send_buffer - std::min(memory.sent, memory.send_buffer);
+    // The kernel charges its own bookkeeping to the buffer too.
+    return std::min(unused - unused / 4, limit - std::min<size_t>(limit, unsent));
+}
+
+/// Null on a loop that counts nothing.
+SocketAccount* Stream::account() {
+    if (!account_ && loop().sockets().budget != nullptr)
+        account_ = std::make_unique<SocketAccount>(loop(), socket_.get());
+    return account_.get();
 }
 
 }  // namespace hookgate::net

@@ -1,11 +1,8 @@
 sources += files(
   'context.cpp',
-  'exchange.cpp',
-  'hoard.cpp',
   'policy.cpp',
-  'pool.cpp',
   'record.cpp',
+  'request.cpp',
+  'request_body.cpp',
   'snapshot.cpp',
-  'stats.cpp',
-  'upload.cpp',
 )

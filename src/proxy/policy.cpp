@@ -117,10 +117,12 @@ std::variant<Target, Refusal> admit(const http::Head& request, const Origin& ori
     return Target{*backend, route != nullptr ? route->id : upstream::Route::none};
 }
 
-void write_forwarded_head(Buffer& out, const http::Head& request, const Origin& origin,
-                          std::string_view identity, const config::Settings& settings,
+void write_forwarded_head(Buffer& out, const http::Head& request, std::optional<uint64_t> length,
+                          const Origin& origin, std::string_view identity, const config::Settings& settings,
                           const config::Url& backend) {
     const bool believed = contains(settings.forwarded_from, origin.address);
+    // One allocation, for a small body too.
+    out.reserve(request.byte_size() + 512 + (length <= 4 * KiB ? length.value_or(0) : 0));
     http::write_request_line(out, request.method, request.target);
     request.for_each([&](const http::Head::Field& field) {
         const bool passes =
@@ -144,6 +146,9 @@ void write_forwarded_head(Buffer& out, const http::Head& request, const Origin& 
     }
     upstream::write_forwarded(out, origin.address_text, host);
     if (!identity.empty()) http::write_field(out, "X-Client-Identity", identity);
+    if (request.body == http::Body::unsized)
+        length ? http::write_length(out, *length) : out.append(http::chunked_field);
+    out.append(http::end_of_head);
 }
 
 std::optional<Duration> longest_hold(std::string_view target) {

@@ -15,18 +15,24 @@ constexpr unsigned most_interim_replies = 16;
 
 }  // namespace
 
-Connection::Connection(net::Loop& loop, const Destination& destination, User& user)
+Connection::Connection(net::Loop& loop, const Destination& destination, User& user, Counter* open)
     : Closable(loop),
       user_(&user),
+      open_(open),
+      deadline_([this] { fail(Kind::timeout, "it did not take the connection in time"); }),
       tls_(destination.tls),
       dialer_(net::make_owned<net::Dialer>(
           loop, destination.addresses,
           [this](Descriptor socket, int error) { on_dialed(std::move(socket), error); })),
       parser_(http::Parser::Kind::reply, *this),
-      is_tcp_(!destination.addresses.empty() && destination.addresses.front().family() != AF_UNIX) {}
+      is_tcp_(!destination.addresses.empty() && destination.addresses.front().family() != AF_UNIX) {
+    if (open_ != nullptr) open_->add();
+}
 
 void Connection::close() {
-    spent_ = true;
+    state_ = State::closed;
+    if (open_ != nullptr) open_->add(-1);
+    deadline_.cancel();
     dialer_.reset();
     stream_.reset();
 }
@@ -36,6 +42,7 @@ void Connection::on_dialed(Descriptor socket, int error) {
     if (!socket)
         return fail(net::is_local_shortage(error) ? Kind::shortage : Kind::unreachable, errno_text(error));
     stream_ = net::make_owned<net::Stream>(loop(), std::move(socket), static_cast<Reader&>(*this));
+    state_ = tls_ ? State::handshaking : State::idle;
     if (tls_) return stream_->connect_tls(tls_);
     user_->on_connected(*this);
 }
@@ -45,6 +52,7 @@ void Connection::on_secured() {
         certs::Fault fault = certs::server_fault(distrust->error, distrust->path);
         return fail(Kind::untrusted, std::move(fault.why), std::move(fault.fix));
     }
+    state_ = State::idle;
     user_->on_connected(*this);
 }
 
@@ -53,13 +61,14 @@ void Connection::begin_call(bool is_head) {
     sent_before_call_ = stream_->sent();
     ++calls_;
     interim_replies_ = 0;
-    in_call_ = true;
+    state_ = State::busy;
+    deadline_.cancel();
     reply_begun_ = false;
     stream_->resume();
 }
 
 void Connection::say_goodbye() {
-    spent_ = false;
+    state_ = State::closing;
     stream_->finish();
 }
 
@@ -69,25 +78,26 @@ bool Connection::may_be_unseen() const {
 }
 
 size_t Connection::room() {
-    if (!in_call_) return tls::record_size;
+    if (state_ != State::busy) return tls::record_size;
     // Nothing is known of a reply before its head, so its first read is a modest one.
     return reply_begun_ ? user_->reply_room() : std::min(user_->reply_room(), 2 * tls::record_size);
 }
 
 void Connection::on_room() {
-    if (!spent_) user_->on_request_room();
+    if (state_ != State::closed) user_->on_request_room();
 }
 
 void Connection::on_data(std::string_view bytes) {
-    if (spent_) return;
-    if (!in_call_ || !has_sent()) {
+    if (state_ == State::closed) return;
+    if (state_ != State::busy || !has_sent()) {
         sent_strays_ = true;
-        return fail(in_call_ ? Kind::unseen : Kind::garbage, "it sent bytes that answer no request");
+        return fail(state_ == State::busy ? Kind::unseen : Kind::garbage,
+                    "it sent bytes that answer no request");
     }
     reply_begun_ = true;
     while (!bytes.empty()) {
         const Outcome outcome = parser_.parse(bytes, reply_limits);
-        if (spent_ || outcome == Outcome::incomplete) return;
+        if (state_ == State::closed || outcome == Outcome::incomplete) return;
         if (outcome != Outcome::complete) {
             return fail(Kind::garbage, "its reply is not valid HTTP: " + std::string(parser_.fault()));
         }
@@ -105,11 +115,11 @@ void Connection::on_head(const http::Head& head) {
 }
 
 void Connection::on_body(std::string_view bytes) {
-    if (!spent_) user_->on_reply_body(bytes);
+    if (state_ != State::closed) user_->on_reply_body(bytes);
 }
 
 void Connection::end_reply(std::string_view strays) {
-    in_call_ = false;
+    state_ = State::idle;
     if (!strays.empty()) {
         sent_strays_ = true;
         reusable_ = false;
@@ -122,23 +132,25 @@ void Connection::end_reply(std::string_view strays) {
 }
 
 void Connection::on_end(net::Stream::End end) {
-    if (spent_) return;
+    if (state_ == State::closed) return;
     reusable_ = false;
-    const tls::Session* const tls = stream_->tls();
-    if (tls != nullptr && end == net::Stream::End::tls_fault) {
-        return fail(tls->established() ? Kind::closed : Kind::handshake, tls->fault().reason);
+    const bool is_handshaking = state_ == State::handshaking;
+    if (end == net::Stream::End::tls_fault) {
+        return fail(is_handshaking ? Kind::handshake : Kind::closed, stream_->tls()->fault().reason);
     }
-    if (tls != nullptr && !tls->established()) return fail(Kind::handshake, "it closed the connection");
-    if (in_call_ && end == net::Stream::End::closed && parser_.finish()) return end_reply({});
+    if (is_handshaking) return fail(Kind::handshake, "it closed the connection");
+    if (state_ == State::busy && end == net::Stream::End::closed && parser_.finish()) return end_reply({});
 
     // A FIN acknowledges all that its sender had received. A bare reset proves nothing.
-    const bool unseen = in_call_ && (!has_sent() || stream_->peer_closed_in_order()) && may_be_unseen();
+    const bool unseen =
+        state_ == State::busy && (!has_sent() || stream_->peer_closed_in_order()) && may_be_unseen();
     fail(unseen ? Kind::unseen : Kind::closed, reply_begun_ ? "it closed the connection in mid-reply"
                                                             : "it closed the connection without replying");
 }
 
 void Connection::fail(Kind kind, std::string why, std::string fix) {
-    spent_ = true;
+    state_ = State::closed;
+    deadline_.cancel();
     reusable_ = false;
     user_->on_failure(*this, {kind, std::move(why), std::move(fix)});
 }

@@ -17,7 +17,7 @@ Fetch::Fetch(net::Loop& loop, const Destination& destination, Request request,
       on_done_(std::move(on_done)),
       timer_(loop,
              [this] {
-                 if (!leaving_)
+                 if (state_ != State::leaving)
                      reply_.failure = {Failure::Kind::timeout,
                                        "no answer within " + duration_text(request_.timeout)};
                  conclude();
@@ -34,6 +34,7 @@ void Fetch::close() {
 void Fetch::on_connected(Connection& connection) {
     if (request_.method.empty() && connection.trust() != nullptr) return leave_politely();
     if (request_.method.empty()) {
+        state_ = State::awaiting_close;
         connection.say_goodbye();
         return request_.on_connected();
     }
@@ -64,17 +65,15 @@ void Fetch::on_reply_end() {
     conclude();
 }
 
-void Fetch::on_failure(Connection& connection, const Failure& failure) {
-    const bool awaits_close =
-        request_.method.empty() && connection.trust() == nullptr && connection.connected();
-    if (leaving_ || awaits_close) return conclude();
+void Fetch::on_failure(Connection& /*connection*/, const Failure& failure) {
+    if (state_ != State::asking) return conclude();
     reply_.failure = failure;
     failure.kind == Failure::Kind::untrusted ? leave_politely() : conclude();
 }
 
 /// A TLS server that is cut off right after its handshake logs an error.
 void Fetch::leave_politely() {
-    leaving_ = true;
+    state_ = State::leaving;
     connection_->say_goodbye();
     timer_.start(time_for_goodbye);
 }

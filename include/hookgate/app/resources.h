@@ -18,10 +18,8 @@ struct Resources {
     /// Lowers `cpus` and `memory` to the tightest limits of cgroup v1 or v2, from `own_group` up to the root.
     void apply_cgroup(const std::string& mount, std::string own_group);
 
-    // The value of each setting, with `auto` worked out.
+    /// The setting, with `auto` worked out.
     size_t workers(const config::Settings& settings) const;
-    size_t buffer_memory(const config::Limits& limits) const;
-    size_t max_connections(const config::Limits& limits) const;
 };
 
 }  // namespace hookgate::app

@@ -42,6 +42,7 @@ private:
     void refresh();
     void update_gate();
     void open_or_close_port();
+    void size_receive_buffers(const Descriptor& port) const;
     void publish();
     void announce();
     ProbeServer::Page page(std::string_view path, Paths paths) const;

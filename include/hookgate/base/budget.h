@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 
@@ -14,18 +15,31 @@ public:
         explicit Share(Budget& budget) : budget_(budget) {}
         Share(const Share&) = delete;
         Share& operator=(const Share&) = delete;
-        ~Share() { resize(0); }
+        ~Share() { force(0); }
 
-        /// Fails, changing nothing, if the budget and `overdraft` cannot cover the growth.
-        bool resize(size_t size, size_t overdraft = 0) {
-            if (size == size_) return true;
-            size_t used = budget_.used_;
-            do {
-                if (size > size_ && used - size_ + size > budget_.limit_ + overdraft) return false;
-            } while (!budget_.used_.compare_exchange_weak(used, used - size_ + size));
-            size_ = size;
+        size_t size() const { return size_; }
+
+        /// Fails, changing nothing, if the budget cannot cover the growth.
+        bool resize(size_t size) {
+            if (size > size_ && budget_.used_ - size_ + size > budget_.limit_) return false;
+            force(size);
             return true;
         }
+
+        /// For memory that is in use already.
+        void force(size_t size) {
+            if (size != size_) budget_.used_ += size - size_;
+            size_ = size;
+        }
+
+        /// Half of what the others have left, so that there is always some for the next.
+        size_t fair_size() const {
+            const size_t available = budget_.limit_ + size_;
+            return (available - std::min<size_t>(available, budget_.used_)) / 2;
+        }
+
+        /// Grows as far towards `size` as is fair. It never shrinks.
+        void reserve_up_to(size_t size) { force(std::max(size_, std::min(size, fair_size()))); }
 
     private:
         Budget& budget_;

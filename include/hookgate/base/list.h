@@ -24,6 +24,12 @@ private:
     template <class T>
     friend class List;
 
+    void insert_after(Link& other) {
+        previous_ = &other;
+        next_ = other.next_;
+        next_->previous_ = other.next_ = this;
+    }
+
     Link* previous_ = this;
     Link* next_ = this;
 };
@@ -36,13 +42,16 @@ public:
     T& front() const { return static_cast<T&>(*ends_.next_); }
     T& back() const { return static_cast<T&>(*ends_.previous_); }
 
-    /// Takes `item` out of any list that it is in.
+    /// These two take `item` out of any list that it is in.
     void push_back(T& item) {
         Link& link = item;
         link.unlink();
-        link.previous_ = ends_.previous_;
-        link.next_ = &ends_;
-        link.previous_->next_ = ends_.previous_ = &link;
+        link.insert_after(*ends_.previous_);
+    }
+    void push_front(T& item) {
+        Link& link = item;
+        link.unlink();
+        link.insert_after(ends_);
     }
 
     T& pop_front() {

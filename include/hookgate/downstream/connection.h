@@ -4,59 +4,56 @@
 #include <memory>
 
 #include "hookgate/downstream/server.h"
-#include "hookgate/net/stream.h"
-#include "hookgate/proxy/exchange.h"
+#include "hookgate/downstream/session.h"
+#include "hookgate/proxy/request.h"
 
 namespace hookgate::downstream {
 
-/// One version of HTTP on an established connection: wire bytes to and from exchanges.
-class Session : public net::Closable, public net::Stream::Reader {
+/// A caller's connection: the PROXY header, the handshake, the choice of site, draining, and the close.
+class Connection final : public net::Closable, private net::Stream::Reader, private tls::Host {
 public:
-    explicit Session(proxy::Context& context)
-        : Closable(context.loop), unfinished_head_(context, [this] { on_timeout(true); }) {}
+    /// The first three share one `head-timeout`.
+    enum class State : uint8_t {
+        proxy_header,
+        awaiting_hello,  ///< It has sent no TLS yet, and costs no TLS state.
+        handshake,
+        active,          ///< A session serves it. Its activity says which deadline runs.
+        drain_notice,    ///< The caller has been told to go elsewhere, and has 1 s to show that it heard.
+        drain_final,     ///< It takes no new call, and ends with its last one.
+        lingering,       ///< The last reply is written, and the caller has 2 s to close too.
+        lingering_long,  ///< The caller is still reading or sending, and has `body-timeout` at a time.
+        closed,
+    };
 
-    /// The caller should take its next calls elsewhere.
-    virtual void on_drain() {}
-    /// A head, or an idle spell, has lasted too long. End the connection.
-    virtual void on_timeout(bool in_head) = 0;
+    /// What a session is doing.
+    enum class Activity : uint8_t {
+        idle,          ///< `idle-timeout`
+        reading_head,  ///< `head-timeout`
+        serving,       ///< Each request keeps its own time.
+    };
 
-protected:
-    /// Says how much of a head has come so far, or 0 once it is whole. False if there is no memory to wait
-    /// for the rest.
-    bool keep_head(size_t size) {
-        // What a connection is reckoned to cost covers a small one. The buffers of a large one grow by
-        // doubling.
-        return unfinished_head_.resize(size > 4 * KiB ? 2 * size : 0);
-    }
-
-private:
-    proxy::Hoard unfinished_head_;
-};
-
-/// A caller's connection: the PROXY header, the handshake, the choice of site, and the close.
-class Connection final : public net::Closable,
-                         private net::Deadline,
-                         private net::Stream::Reader,
-                         private tls::Host {
-public:
     using Place = std::list<net::Owned<Connection>>::iterator;
 
     Connection(Server& server, Place place, Descriptor socket, const Ip& peer);
 
     /// Applies changed settings, trust or phase.
-    void reconsider();
+    void on_snapshot();
 
     // For the session.
 
     net::Stream& stream() { return *stream_; }
     proxy::Context& context() const { return server_.context; }
+    State state() const { return state_; }
     http::HeadLimits head_limits() const;
-    net::Owned<proxy::Exchange> begin_exchange(proxy::Caller& caller);
-    bool draining() const;
+    net::Owned<proxy::Request> begin_request(proxy::Caller& caller);
+    void set_activity(Activity activity);
 
-    /// Says what the connection as a whole is waiting for. Exchanges keep their own time.
-    enum class Waiting { for_head, for_call, on_exchanges };
-    void wait(Waiting waiting);
+    /// Whether the caller should take its next call elsewhere, or make way for one who is waiting.
+    bool should_drain();
+    /// From `active` to `drain_notice`, for a session that can give notice ahead of a reply.
+    void begin_drain();
+    /// From `drain_notice` to `drain_final`, which the session then hears of.
+    void finalise_drain();
 
     /// The next three drop the session.
     /// Delivers what was written, then closes. `caller_is_done` says that no more input can be on its way.
@@ -65,20 +62,17 @@ public:
     void abort();
 
 private:
-    /// State that only the handshake needs.
+    /// What only the handshake needs.
     struct Opening {
-        Turnstile::Turn turn;
         Buffer proxy_header;
         std::optional<proxy::HandshakeFailure> refusal;
         std::string detail;
         certs::SharedIdentity offered;
-        bool expects_proxy_header = false;
     };
 
     void close() override;
-    void on_deadline(const net::Deadlines& expired) override;
 
-    size_t room() override;
+    size_t room() override { return tls::record_size; }
     void on_data(std::string_view bytes) override;
     void on_end(net::Stream::End end) override;
     void on_secured() override;
@@ -86,22 +80,40 @@ private:
     std::optional<tls::Offer> on_hello(std::string_view name) override;
     bool on_client_certificate(X509* leaf, const std::vector<X509*>& intermediates) override;
 
+    void enter(State state);
+    bool is_opening() const { return state_ <= State::handshake; }
+    bool has_session() const { return state_ >= State::active && state_ <= State::drain_final; }
+    bool is_draining() const;
+    bool is_unwanted() const;
+
     void set_address(const Ip& address);
     bool source_is_allowed() const;
     bool client_is_still_trusted();
     void fail_handshake(proxy::HandshakeFailure cause, std::string_view detail);
 
+    void start_activity_deadline();
+    void track_silence();
+    void on_deadline();
+    void on_linger_deadline();
+    size_t evict(const overload::Shortage& shortage);
+
     Server& server_;
     Place place_;
+    State state_;
+    Activity activity_ = Activity::serving;
+    bool site_is_gone_ = false;
     net::Owned<net::Stream> stream_;
     net::Owned<Session> session_;
     std::unique_ptr<Opening> opening_;
     std::shared_ptr<proxy::VirtualHost> site_;
     proxy::Origin origin_;
-    /// What the client certificate was checked by.
+    /// What the client certificate was validated against.
     std::shared_ptr<const config::Site> validated_settings_;
     certs::SharedBundle validated_trust_;
-    bool site_is_gone_ = false;
+
+    net::Deadline deadline_;
+    std::unique_ptr<net::Deadline> notice_deadline_;
+    overload::Evictable evictable_;
 };
 
 }  // namespace hookgate::downstream

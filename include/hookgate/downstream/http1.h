@@ -8,14 +8,25 @@
 namespace hookgate::downstream {
 
 /// HTTP/1.0 and 1.1. Pipelined requests are served one at a time.
-class Http1 final : public Session,
-                    private http::Parser::Handler,
-                    private proxy::Caller,
-                    private net::Deferred {
+class Http1 final : public Session, private http::Parser::Handler, private proxy::Caller {
 public:
     explicit Http1(Connection& connection);
 
 private:
+    enum class State : uint8_t {
+        between_requests,
+        receiving,  ///< A request's body is arriving. Its reply may have begun.
+        replying,   ///< The request has ended, and whatever follows it must wait.
+        closed,
+    };
+
+    /// The caller's side of the connection.
+    enum class Input : uint8_t {
+        open,
+        paused_and_closed,  ///< The caller has closed, behind bytes that are still unread.
+        ended,
+    };
+
     void close() override;
     void on_timeout(bool in_head) override;
 
@@ -25,7 +36,6 @@ private:
     void on_end(net::Stream::End end) override;
     void on_room() override;
     void on_hangup(bool broken) override;
-    void run_deferred() override;
 
     void on_head(const http::Head& head) override;
     void on_body(std::string_view bytes) override;
@@ -37,9 +47,12 @@ private:
     void on_done() override;
     void on_abort() override;
     size_t reply_room() override;
-    void on_request_room() override;
+    void on_body_room() override;
     bool is_reading(Instant since) override;
 
+    void begin_request();
+    void catch_up();
+    void on_input_ended();
     void note_progress();
     bool can_parse();
     void parse(std::string_view& bytes);
@@ -49,10 +62,12 @@ private:
     net::Stream& stream_;
     http::Parser parser_;
     Buffer backlog_;  ///< Requests that came ahead of their turn.
-    net::Owned<proxy::Exchange> exchange_;
-    std::unique_ptr<net::Timer> half_closed_;
-    bool closed_ = false;
-    bool request_ended_ = false;
+    net::Owned<proxy::Request> request_;
+    std::unique_ptr<net::Timer> half_close_timer_;
+    net::EndOfTurn catch_up_;
+    State state_ = State::between_requests;
+    Input input_ = Input::open;
+    bool parser_is_spent_ = false;
     bool caller_is_1_0_ = false;
     bool caller_wants_close_ = false;
     bool closes_after_reply_ = false;

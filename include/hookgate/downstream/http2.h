@@ -7,10 +7,11 @@
 #include <string>
 
 #include "hookgate/downstream/connection.h"
+#include "hookgate/downstream/reset_limiter.h"
 
 namespace hookgate::downstream {
 
-class Http2Call;
+class Http2Stream;
 
 /// A call's place in its session's list.
 struct Http2Listing : Link {};
@@ -22,7 +23,7 @@ public:
     void add(std::string_view name, std::string_view value, const http::HeadLimits& limits);
 
     /// The limit that the block broke, if any.
-    std::optional<proxy::Limit> excess() const { return excess_; }
+    std::optional<overload::Limit> excess() const { return excess_; }
     size_t size() const { return size_; }
 
     /// Call once, at the end of the block.
@@ -30,10 +31,9 @@ public:
 
 private:
     http::Head::Borrowed head_ = http::Head::borrow();
-    std::string method_;
     std::string cookies_;
     size_t size_ = 0;
-    std::optional<proxy::Limit> excess_;
+    std::optional<overload::Limit> excess_;
 };
 
 /// HTTP/2, on nghttp2.
@@ -42,14 +42,24 @@ public:
     explicit Http2(Connection& connection);
 
 private:
-    friend class Http2Call;
+    friend class Http2Stream;
     struct Callbacks;
     struct Delete {
         void operator()(nghttp2_session* session) const { nghttp2_session_del(session); }
     };
 
+    /// A session ends at the end of the turn, since nghttp2 may be in the middle of one of its callbacks.
+    enum class State : uint8_t {
+        fresh,  ///< It has served no call yet.
+        open,
+        timing_out,
+        aborting,  ///< The caller does not even take a reset.
+        closed,
+    };
+
     void close() override;
     void on_drain() override;
+    void on_drain_final() override;
     void on_timeout(bool in_head) override;
 
     size_t room() override;
@@ -62,9 +72,11 @@ private:
     void on_frame(const nghttp2_frame& frame);
     void begin_call(int32_t id, bool has_body);
     void end_call(int32_t id);
-    Http2Call* find_call(int32_t id) const;
+    Http2Stream* find_call(int32_t id) const;
 
-    void schedule_send() { loop().defer(*this); }
+    void schedule_send();
+    void end_soon(State state);
+    void update_windows();
     void send_frames();
     void go_away();
     void terminate(uint32_t error);
@@ -76,16 +88,14 @@ private:
     List<Http2Listing> calls_;       ///< Owned: each is retired when its stream closes.
     size_t open_calls_ = 0;
     size_t continuations_ = 0;
-    size_t block_size_ = 0;      ///< Of the header block under way, part of which only nghttp2 has seen.
-    size_t wasted_streams_ = 0;  ///< Streams that ended early, less those that did not.
-    Instant last_wasted_;
+    size_t block_size_ = 0;  ///< Of the header block under way, part of which only nghttp2 has seen.
+    ResetLimiter resets_;
+    size_t granted_windows_ =
+        0;                     ///< What streams have reserved, which the connection's window must let pass.
+    uint32_t initial_window_;  ///< Of streams, as last announced.
     int32_t last_stream_ = INT32_MAX;  ///< As named in the final GOAWAY.
-    bool has_served_ = false;
+    State state_ = State::fresh;
     bool some_call_is_behind_ = false;
-    bool going_away_ = false;
-    bool timed_out_ = false;
-    bool caller_is_deaf_ = false;
-    bool closed_ = false;
 };
 
 }  // namespace hookgate::downstream

@@ -1,9 +1,7 @@
 #pragma once
 
-#include <atomic>
 #include <list>
 
-#include "hookgate/downstream/turnstile.h"
 #include "hookgate/proxy/context.h"
 
 namespace hookgate::downstream {
@@ -18,30 +16,23 @@ public:
     Server(const Server&) = delete;
     Server& operator=(const Server&) = delete;
 
-    /// Takes an accepted socket, which the totals already count. Past the limit, one connection gives way.
-    /// If none can, the socket comes back.
-    [[nodiscard]] Descriptor adopt(Descriptor socket, const Ip& peer);
+    /// Takes an accepted socket, which the usage already counts.
+    void adopt(Descriptor socket, const Ip& peer);
 
     /// Call after the context has taken a new snapshot.
     void on_snapshot();
 
-    /// Any thread may ask.
-    size_t size() const { return size_; }
-
     proxy::Context& context;
-    Turnstile handshakes;
-    net::Deadlines opening_waits;  ///< For a handshake or a head.
-    net::Deadlines idle_waits;
-    net::Deadlines parting_waits;  ///< Idle and unwanted, but a call may be on its way.
-    net::Deadlines closing_waits;  ///< For the caller to close too.
+    net::Deadlines head_timeouts;  ///< For a handshake too.
+    net::Deadlines idle_timeouts;
+    net::Deadlines parting_timeouts;  ///< Idle and unwanted, but a call may be on its way.
+    net::Deadlines notice_timeouts;   ///< For the caller to confirm that it has heard of a drain.
+    net::Deadlines linger_timeouts;   ///< For the caller to close too.
 
 private:
     friend class Connection;
 
-    bool make_room();
-
     std::list<net::Owned<Connection>> connections_;
-    std::atomic<size_t> size_ = 0;
     proxy::Snapshot seen_;
 };
 

@@ -45,8 +45,8 @@ public:
         std::string_view line() const { return {name.data(), value.data() + value.size() + line_end.size()}; }
     };
 
-    std::string_view method;  ///< Whoever fills the head keeps this text alive.
-    std::string target;       ///< A request's target, or a reply's reason phrase.
+    std::string method;
+    std::string target;  ///< A request's target, or a reply's reason phrase.
     int status = 0;
     bool http_1_0 = false;
     bool keep_alive = true;
@@ -69,6 +69,7 @@ public:
     bool apply_connection_options();
 
     size_t size() const { return entries_.size(); }
+    size_t byte_size() const { return target.size() + text_.size(); }
     Field operator[](size_t index) const {
         const Entry& entry = entries_[index];
         const char* const name = text_.view().data() + entry.at;

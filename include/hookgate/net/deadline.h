@@ -5,24 +5,18 @@
 
 namespace hookgate::net {
 
-class Deadlines;
-
 /// A timeout that costs a few pointer moves to start, restart or cancel.
-class Deadline : public Link {
+class Deadline final : public Link {
 public:
-    void cancel_deadline() { unlink(); }
-    bool waits_in(const Deadlines& deadlines) const { return linked() && deadlines_ == &deadlines; }
-    Instant waiting_since() const { return started_; }
+    explicit Deadline(Callback on_expiry) : on_expiry_(std::move(on_expiry)) {}
 
-protected:
-    ~Deadline() = default;
+    void cancel() { unlink(); }
+    Instant started() const { return started_; }
 
 private:
     friend class Deadlines;
 
-    virtual void on_deadline(const Deadlines& expired) = 0;
-
-    const Deadlines* deadlines_ = nullptr;
+    Callback on_expiry_;
     Instant started_;
 };
 
@@ -34,7 +28,6 @@ public:
 
     /// Starts `deadline` afresh, wherever it was waiting.
     void start(Deadline& deadline) {
-        deadline.deadlines_ = this;
         deadline.started_ = loop_.now();
         waiting_.push_back(deadline);
         if (!timer_.running()) schedule();
@@ -43,7 +36,7 @@ public:
     /// Applies to those already waiting too.
     void set_length(Duration length);
 
-    /// Makes room under pressure: expires the oldest now, if it has waited at least `age`.
+    /// Expires the oldest now, if it has waited at least `age`.
     bool expire_oldest(Duration age);
 
 private:

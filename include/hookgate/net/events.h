@@ -37,6 +37,7 @@ public:
     EndOfTurn(Loop& loop, Callback callback) : loop_(loop), callback_(std::move(callback)) {}
 
     void schedule() { loop_.defer(*this); }
+    void cancel() { unlink(); }
 
 private:
     void run_deferred() override { callback_(); }

@@ -22,7 +22,14 @@ class Listener final : private Poll::Watcher {
 public:
     using OnAccept = std::function<void(Descriptor socket, const Ip& peer)>;
 
-    Listener(Loop& loop, int fd, OnAccept on_accept);
+    static constexpr Duration pause_when_full{5};
+
+    /// While `has_room` is false, connections stay in the backlog, and it is asked again after each pause.
+    Listener(
+        Loop& loop, int fd, OnAccept on_accept, std::function<bool()> has_room = [] { return true; });
+
+    /// How many connections wait to be accepted.
+    size_t backlog_length() const;
 
     /// Takes all that the kernel has queued, since closing the socket would reset it.
     void accept_queued();
@@ -30,10 +37,12 @@ public:
 private:
     void on_ready(int events, bool has_error) override;
     bool accept_one();
+    void pause(Duration time);
 
     Loop& loop_;
     int fd_;
     OnAccept on_accept_;
+    std::function<bool()> has_room_;
     Poll poll_;
     Timer pause_;
 };

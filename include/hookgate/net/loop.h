@@ -11,6 +11,7 @@
 
 #include "hookgate/base/list.h"
 #include "hookgate/base/units.h"
+#include "hookgate/net/socket_policy.h"
 
 namespace hookgate::net {
 
@@ -84,7 +85,7 @@ public:
     Instant now() const { return Instant(Duration(uv_now(&loop_))); }
 
     /// How many sockets were ready in the last turn.
-    size_t last_crowd() const { return last_crowd_; }
+    size_t ready_last_turn() const { return ready_last_turn_; }
 
     /// Has `work` run once before the next poll, however often it is asked for.
     void defer(Deferred& work) {
@@ -111,6 +112,8 @@ public:
                std::less<>()(bytes.data(), scratch_->data() + scratch_->size());
     }
 
+    SocketPolicy& sockets() { return sockets_; }
+
     uv_loop_t* uv() { return &loop_; }
 
 private:
@@ -125,8 +128,9 @@ private:
     List<Deferred> deferred_;
     std::vector<std::unique_ptr<Closable>> retired_;
     std::unique_ptr<Scratch> scratch_;
-    size_t crowd_ = 0;
-    size_t last_crowd_ = 0;
+    SocketPolicy sockets_;
+    size_t ready_this_turn_ = 0;
+    size_t ready_last_turn_ = 0;
     bool lending_ = false;
 };
 

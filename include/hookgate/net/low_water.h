@@ -7,10 +7,13 @@ namespace hookgate::net {
 /// The longest that bytes wait for those that should follow them.
 inline constexpr Duration longest_gathering{3};
 
-/// Lets a large body gather in the kernel before its socket counts as readable. Waking for each segment, and
-/// waking the next hop in turn, costs more than decrypting it.
+/// Large bodies set SO_RCVLOWAT, so the loop wakes less often. Waking for each segment, and waking the next
+/// hop in turn, costs more than decrypting it.
 class LowWater {
 public:
+    /// A little less than one read can take, since more arrives while the loop wakes.
+    static constexpr size_t highest_mark = 200 * KiB;
+
     /// `on_overdue` should read the socket, since what was due has not come in time.
     LowWater(Loop& loop, int socket, Callback on_overdue);
 

@@ -8,6 +8,7 @@
 #include "hookgate/net/low_water.h"
 #include "hookgate/net/outbox.h"
 #include "hookgate/net/poll.h"
+#include "hookgate/net/socket_account.h"
 #include "hookgate/tls/session.h"
 
 namespace hookgate::net {
@@ -64,7 +65,8 @@ public:
     }
     /// Like appending to output(), but spares a large piece its copy.
     void write(std::string_view bytes);
-    /// How much more the kernel will take. After 0, on_room() follows.
+    /// How much more the kernel will take, within the loop's socket policy.
+    /// After 0, on_room() follows.
     size_t room();
     /// Sends now, and not at the end of the turn.
     void flush();
@@ -87,6 +89,9 @@ public:
     /// Whether the peer is still working through the kernel's buffer, as far as has been seen since that
     /// moment.
     bool peer_is_reading(Instant since);
+    /// How long ago the peer last sent anything.
+    Duration silence() const;
+    bool has_unread_input() const;
 
 private:
     void close() override;
@@ -103,7 +108,9 @@ private:
     void send();
     void block();
     size_t unacknowledged() const;
-    size_t room_in_kernel() const;
+    size_t room_in_kernel();
+    void set_wake_mark(bool lowered);
+    SocketAccount* account();
     void update_interest();
 
     Descriptor socket_;
@@ -112,13 +119,16 @@ private:
     Buffer plain_out_;
     Outbox wire_out_;
     std::unique_ptr<tls::Session> tls_;
-    std::unique_ptr<LowWater> low_water_;  ///< From the first large body on.
+    std::unique_ptr<LowWater> low_water_;     ///< From the first large body on.
+    std::unique_ptr<SocketAccount> account_;  ///< Likewise.
     std::string_view hello_;
     uint64_t sent_ = 0;
     uint64_t acknowledged_mark_ = 0;
     Instant mark_moved_;
-    size_t credit_;  ///< What the kernel is known to have room for.
+    size_t credit_;                 ///< What the kernel is known to have room for.
+    uint32_t unchecked_input_ = 0;  ///< Read since the receive buffer's size was last looked at.
     int write_error_ = 0;
+    bool wake_mark_lowered_ = false;
     bool paused_ = false;
     bool hung_up_ = false;
     bool input_ended_ = false;

@@ -15,8 +15,9 @@ namespace hookgate::proxy {
 struct Origin {
     Ip address;
     std::string address_text;
-    std::string server_name;  ///< From SNI.
-    std::string identity;     ///< From its certificate, fit for a field.
+    std::string server_name;   ///< From SNI.
+    std::string identity;      ///< From its certificate, fit for a field.
+    bool multiplexes = false;  ///< It speaks HTTP/2.
 };
 
 /// A reply of hookgate's own.
@@ -51,10 +52,9 @@ std::shared_ptr<VirtualHost> site_for_host(const http::Head& request, const Orig
 std::variant<Target, Refusal> admit(const http::Head& request, const Origin& origin, const VirtualHost& site,
                                     const Context& context);
 
-/// Writes the request line and fields for the backend. The caller adds end_of_head, and framing where
-/// the request has no length.
-void write_forwarded_head(Buffer& out, const http::Head& request, const Origin& origin,
-                          std::string_view identity, const config::Settings& settings,
+/// Writes the whole head for the backend. A body with no `length` is sent in chunks.
+void write_forwarded_head(Buffer& out, const http::Head& request, std::optional<uint64_t> length,
+                          const Origin& origin, std::string_view identity, const config::Settings& settings,
                           const config::Url& backend);
 
 /// How long a call may be held, if its target has the API server's `timeout`. What is left is for a retry.

@@ -21,7 +21,6 @@ public:
     /// Notes what the access log shows of a request.
     void describe(const http::Head& request, const std::optional<Ip>& caller);
     void set_held(bool held);
-    bool held() const { return held_since_.has_value(); }
 
     /// Counts the call, and logs it if `access_log`.
     void close(bool access_log, const Origin& origin, uint64_t received);

@@ -10,6 +10,7 @@
 #include "hookgate/certs/identity.h"
 #include "hookgate/config/settings.h"
 #include "hookgate/gate/gate.h"
+#include "hookgate/overload/capacity.h"
 #include "hookgate/proxy/stats.h"
 #include "hookgate/upstream/views.h"
 
@@ -49,7 +50,7 @@ struct Snapshot {
     std::shared_ptr<const Descriptor>
         listener;  ///< The port closes when the last snapshot with it is dropped.
     gate::Gate::Phase phase = gate::Gate::Phase::running;
-    size_t max_connections = 0;
+    overload::Capacity capacity;
     size_t workers = 1;
 
     bool operator==(const Snapshot&) const = default;

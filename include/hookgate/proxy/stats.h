@@ -3,8 +3,8 @@
 #include <array>
 #include <string_view>
 
-#include "hookgate/base/budget.h"
 #include "hookgate/base/counters.h"
+#include "hookgate/overload/usage.h"
 
 namespace hookgate::proxy {
 
@@ -32,22 +32,6 @@ inline constexpr std::array<std::string_view, 10> handshake_failure_names = {"ce
                                                                              "closed"};
 using HandshakeFailures = std::array<Counter, handshake_failure_names.size()>;
 
-enum class Limit : uint8_t {
-    head_size,
-    fields,
-    body_size,
-    streams,
-    connections,
-    backend_queue,
-    buffer_memory,
-    head_timeout,
-    body_timeout,
-    backend_timeout,
-};
-inline constexpr std::array<std::string_view, 10> limit_names = {
-    "max-head-size",     "max-fields",        "max-body-size", "max-streams",  "max-connections",
-    "max-backend-queue", "max-buffer-memory", "head-timeout",  "body-timeout", "backend-timeout"};
-
 struct SiteStats {
     static constexpr int first_status = 200;
     static constexpr int caller_left = 499;
@@ -63,14 +47,9 @@ struct SiteStats {
 
 /// What all workers count together.
 struct Totals {
-    Counter connections;
+    overload::Usage usage;
     Counter empty_connections;
     HandshakeFailures handshake_failures;  ///< Before a site was chosen.
-    std::array<Counter, limit_names.size()> limit_hits;
-    Budget buffer_memory;
-
-    /// Counts and logs that a limit turned someone away.
-    void hit(Limit limit);
 };
 
 }  // namespace hookgate::proxy

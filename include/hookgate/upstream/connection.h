@@ -4,7 +4,9 @@
 #include <string>
 #include <vector>
 
+#include "hookgate/base/counters.h"
 #include "hookgate/http/parser.h"
+#include "hookgate/net/deadline.h"
 #include "hookgate/net/dialer.h"
 #include "hookgate/net/stream.h"
 
@@ -41,6 +43,16 @@ struct Failure {
 /// all use it. Its user writes requests to stream(), and sets the time limits.
 class Connection final : public net::Closable, private net::Stream::Reader, private http::Parser::Handler {
 public:
+    /// Its user keeps the time in `busy`. In the states before, it can use expire_by().
+    enum class State : uint8_t {
+        connecting,
+        handshaking,
+        idle,
+        busy,     ///< A call is under way.
+        closing,  ///< This side has closed, and the server should follow.
+        closed,
+    };
+
     /// Views last until the callback returns.
     class User {
     public:
@@ -58,9 +70,14 @@ public:
         ~User() = default;
     };
 
-    Connection(net::Loop& loop, const Destination& destination, User& user);
+    /// `open` counts the connection for as long as it lasts, unless it is null.
+    Connection(net::Loop& loop, const Destination& destination, User& user, Counter* open = nullptr);
 
     void set_user(User& user) { user_ = &user; }
+
+    /// Fails with a timeout, unless a call has begun by the deadline.
+    void expire_by(net::Deadlines& timeouts) { timeouts.start(deadline_); }
+    Instant waiting_since() const { return deadline_.started(); }
 
     /// Call before writing each request.
     void begin_call(bool is_head);
@@ -70,7 +87,7 @@ public:
     /// Closes so that the server has nothing to complain of. on_failure() follows once it has closed too.
     void say_goodbye();
 
-    bool connected() const { return stream_ != nullptr; }
+    State state() const { return state_; }
     /// Whether any of this call has left the process.
     bool has_sent() const { return stream_->sent() > sent_before_call_; }
     /// Whether this call could still end as Failure::Kind::unseen.
@@ -104,6 +121,9 @@ private:
     void fail(Failure::Kind kind, std::string why, std::string fix = {});
 
     User* user_;
+    Counter* open_;
+    State state_ = State::connecting;
+    net::Deadline deadline_;
     std::shared_ptr<tls::ClientContext> tls_;
     net::Owned<net::Dialer> dialer_;
     net::Owned<net::Stream> stream_;
@@ -113,12 +133,10 @@ private:
     unsigned calls_ = 0;
     unsigned interim_replies_ = 0;
     http::Body reply_body_ = http::Body::none;
-    bool in_call_ = false;
     bool reply_begun_ = false;
     bool is_interim_ = false;
     bool reusable_ = true;
     bool sent_strays_ = false;
-    bool spent_ = false;
 };
 
 }  // namespace hookgate::upstream

@@ -38,6 +38,12 @@ public:
           std::function<void(Reply)> on_done);
 
 private:
+    enum class State {
+        asking,
+        awaiting_close,  ///< The server's close is the answer.
+        leaving,         ///< The answer is known, and the server has a moment to close.
+    };
+
     void close() override;
 
     void on_connected(Connection& connection) override;
@@ -55,7 +61,7 @@ private:
     std::function<void(Reply)> on_done_;
     net::Timer timer_;
     net::Owned<Connection> connection_;
-    bool leaving_ = false;
+    State state_ = State::asking;
 };
 
 }  // namespace hookgate::upstream

@@ -6,18 +6,26 @@
 
 namespace hookgate::downstream {
 
-/// One HTTP/2 stream, as the caller of one exchange.
-class Http2Call final : public net::Closable,
-                        public Http2Listing,
-                        private proxy::Caller,
-                        private net::Deadline {
+/// One HTTP/2 stream, as the caller of one request.
+class Http2Stream final : public net::Closable, public Http2Listing, private proxy::Caller {
 public:
-    Http2Call(Http2& session, int32_t id);
+    /// How far the reply has come. Once the request is dropped, the rest must leave within `body-timeout`.
+    enum class Reply : uint8_t {
+        pending,
+        streaming,
+        complete,  ///< All of it is here.
+        sent,
+        reset,
+    };
+
+    Http2Stream(Http2& session, int32_t id);
 
     void begin(const http::Head& request);
     void refuse(const proxy::Refusal& refusal);
     void on_data(std::string_view bytes);
     void on_frame_end(bool ends_request);
+    /// Opens the caller's window, if the request can take more.
+    void on_body_room() override;
     /// How much of the body can come before the caller needs a larger window. 0 if none came since the last
     /// time.
     size_t due();
@@ -30,11 +38,10 @@ public:
     bool catch_up();
 
     /// Whether hookgate had replied or given up, so that the stream's end was not a mere whim of the caller.
-    bool answered() const { return reply_begun_ || was_reset_; }
+    bool answered() const { return state_ != Reply::pending; }
 
 private:
     void close() override;
-    void on_deadline(const net::Deadlines& expired) override;
 
     void on_interim(const http::Head& reply) override;
     void on_reply(const http::Head& reply, Afterwards afterwards) override;
@@ -43,14 +50,17 @@ private:
     void on_done() override;
     void on_abort() override;
     size_t reply_room() override;
-    void on_request_room() override;
     bool is_reading(Instant since) override;
 
     static ssize_t size_data(nghttp2_session* session, int32_t id, uint8_t* unused, size_t most,
                              uint32_t* flags, nghttp2_data_source* source, void* user);
 
     nghttp2_session* nghttp2() const { return session_.session_.get(); }
-    size_t request_window() const;
+    int64_t request_window() const;
+    void reserve_window(size_t size);
+    void on_deadline();
+    size_t evict(const overload::Shortage& shortage);
+    proxy::Context& context() const { return session_.connection_.context(); }
     void submit(const http::Head& reply);
     void offer_data();
     void reset(uint32_t error);
@@ -58,9 +68,13 @@ private:
 
     Http2& session_;
     int32_t id_;
-    net::Owned<proxy::Exchange> exchange_;
+    net::Owned<proxy::Request> request_;
     Buffer reply_;
-    proxy::Hoard hoard_;
+    Reply state_ = Reply::pending;
+    overload::BufferAccount reply_account_;
+    Budget::Share window_share_;     ///< Pays for the window of a body that is being forwarded.
+    overload::Evictable evictable_;  ///< Tracked while the caller has yet to take some of the reply.
+    net::Deadline deadline_;
     std::optional<uint64_t> body_left_;
     std::optional<char> last_byte_;
     size_t unsent_head_size_ = 0;  ///< nghttp2 holds a copy.
@@ -69,12 +83,8 @@ private:
     bool body_is_flowing_ = false;
     bool request_ended_ = false;
     bool drops_request_ = false;
-    bool reply_begun_ = false;
-    bool reply_ended_ = false;
-    bool reply_sent_ = false;
     bool data_is_deferred_ = false;
-    bool starves_exchange_ = false;
-    bool was_reset_ = false;
+    bool starves_request_ = false;
 };
 
 }  // namespace hookgate::downstream

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+
+#include "hookgate/base/budget.h"
+#include "hookgate/base/units.h"
+
+namespace hookgate::net {
+
+/// How much kernel memory the sockets of one loop may hold. cgroup v2 charges it to the container.
+struct SocketPolicy {
+    /// Linux's default.
+    static constexpr size_t usual_receive_buffer = 128 * KiB;
+    static constexpr size_t least_send_limit = 16 * KiB;
+    static constexpr size_t most_send_limit = 256 * KiB;
+
+    /// How many bytes may wait unsent in one socket.
+    size_t send_limit(Instant now) const {
+        const bool is_short = now < backoff_until || (budget != nullptr && budget->used() >= budget->limit());
+        return is_short ? least_send_limit : most_send_limit;
+    }
+
+    /// Pays for whatever a socket holds beyond its first receive buffer. Null if nothing is counted.
+    Budget* budget = nullptr;
+    /// What new sockets start with. None leaves that to the kernel.
+    std::optional<size_t> receive_buffer;
+    /// Until then, the kernel counts as short of socket memory.
+    Instant backoff_until;
+};
+
+}  // namespace hookgate::net

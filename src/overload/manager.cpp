@@ -1,0 +1,142 @@
+#include "hookgate/overload/manager.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "hookgate/overload/buffer_account.h"
+
+namespace hookgate::overload {
+namespace {
+
+/// Callers count as waiting for this long after the last report of them.
+constexpr Duration report_lasts{100};
+/// Memory may come back on any worker, so those who wait for it ask again.
+constexpr Duration memory_poll_interval{10};
+
+bool is_below(const Counter& counter, size_t limit) {
+    return counter.value() < static_cast<int64_t>(limit);
+}
+
+}  // namespace
+
+Manager::Manager(net::Loop& loop, Usage& usage)
+    : loop_(loop),
+      usage_(usage),
+      memory_poll_(loop, [this] { poll_memory(); }),
+      wakeup_(loop, [this] { relieve(); }) {
+    const std::lock_guard lock(usage_.mutex_);
+    usage_.managers_.push_back(&wakeup_);
+}
+
+Manager::~Manager() {
+    loop_.sockets() = {};
+    const std::lock_guard lock(usage_.mutex_);
+    std::erase(usage_.managers_, &wakeup_);
+}
+
+void Manager::set_capacity(const Capacity& capacity) {
+    capacity_ = capacity;
+    usage_.buffer_memory.set_limit(capacity.buffer_memory);
+    usage_.window_memory.set_limit(capacity.window_memory);
+    loop_.sockets().budget = &usage_.window_memory;
+    loop_.sockets().receive_buffer = capacity.receive_buffer;
+}
+
+// Connections
+
+bool Manager::connections_are_full() const {
+    return !is_below(usage_.connections, capacity_.connections);
+}
+
+bool Manager::has_room_for_connection() const {
+    return !connections_are_full() && is_below(usage_.handshakes, capacity_.handshakes);
+}
+
+bool Manager::has_room_for_backend_connection() const {
+    return is_below(usage_.backend_connections, capacity_.backend_connections);
+}
+
+void Manager::report_waiting_callers(size_t count) {
+    usage_.connections_wanted_ = static_cast<int64_t>(count);
+    if (count == 0) return;
+    if (!callers_are_waiting()) usage_.hit(Limit::connections);
+    usage_.last_full_ = loop_.now();
+    usage_.wake_managers();
+}
+
+bool Manager::callers_are_waiting() const {
+    return usage_.last_full_.load(std::memory_order_relaxed) > loop_.now() - report_lasts;
+}
+
+bool Manager::claim_waiting_caller() {
+    return callers_are_waiting() && connections_are_full() && usage_.connections_wanted_-- > 0;
+}
+
+// Memory
+
+/// Most of the budget is a reserve for one body at a time. Without it, bodies that are being collected could
+/// each get part of what they need, and wait for each other for ever.
+size_t Manager::shared_memory_left() const {
+    const size_t limit = usage_.buffer_memory.limit();
+    const size_t shared = limit - std::min(BufferAccount::largest_reserve, limit - limit / 8);
+    const size_t allowed = shared + usage_.reserve_used_;
+    return allowed - std::min(allowed, usage_.buffer_memory.used());
+}
+
+bool Manager::is_short_of_memory() const {
+    return shared_memory_left() == 0;
+}
+
+void Manager::report_memory_shortage() {
+    usage_.memory_shortages_.add();
+    usage_.wake_managers();
+}
+
+void Manager::wait_for_memory(BufferAccount& account) {
+    if (!account.linked()) waiting_for_memory_.push_back(account);
+    if (!memory_poll_.running()) memory_poll_.start(memory_poll_interval);
+}
+
+void Manager::poll_memory() {
+    List<BufferAccount> waiting;
+    while (!waiting_for_memory_.empty()) waiting.push_back(waiting_for_memory_.front());
+    while (!waiting.empty()) waiting.pop_front().on_memory_();
+    if (!waiting_for_memory_.empty()) report_memory_shortage();
+}
+
+// Eviction
+
+void Manager::track(Evictable& candidate, Evictable::Kind kind, Duration ago) {
+    const auto index = static_cast<size_t>(kind);
+    // The list is kept in order only as far as that matters: who has stalled comes before who has not.
+    const bool has_stalled = ago >= patience[index];
+    candidate.since_ = has_stalled ? loop_.now() - ago : loop_.now();
+    has_stalled ? candidates_[index].push_front(candidate) : candidates_[index].push_back(candidate);
+}
+
+size_t Manager::evict(Shortage shortage) {
+    const size_t wanted = shortage.count;
+    for (size_t index = 0; index < candidates_.size(); ++index) {
+        List<Evictable>& candidates = candidates_[index];
+        List<Evictable> passed_over;
+        while (shortage.count > 0 && !candidates.empty() &&
+               loop_.now() - candidates.front().since_ >= patience[index]) {
+            Evictable& candidate = candidates.front();
+            passed_over.push_front(candidate);
+            shortage.count -= std::min(shortage.count, candidate.evict_(shortage));
+        }
+        while (!passed_over.empty()) candidates.push_front(passed_over.front());
+    }
+    return wanted - shortage.count;
+}
+
+void Manager::relieve() {
+    if (const int64_t wanted = usage_.connections_wanted_; wanted > 0 && !has_room_for_connection()) {
+        const auto resource = connections_are_full() ? Shortage::Of::connections : Shortage::Of::handshakes;
+        usage_.connections_wanted_ -= static_cast<int64_t>(evict({resource, static_cast<size_t>(wanted)}));
+    }
+    const int64_t shortages = usage_.memory_shortages_.value();
+    if (std::exchange(memory_shortages_seen_, shortages) != shortages) evict({Shortage::Of::memory});
+}
+
+}  // namespace hookgate::overload

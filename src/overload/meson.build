@@ -1,0 +1,6 @@
+sources += files(
+  'buffer_account.cpp',
+  'capacity.cpp',
+  'manager.cpp',
+  'usage.cpp',
+)

@@ -1,0 +1,409 @@
+#include "hookgate/proxy/request.h"
+
+#include "hookgate/http/writer.h"
+
+namespace hookgate::proxy {
+namespace {
+
+using Afterwards = Caller::Afterwards;
+using overload::Limit;
+using overload::Shortage;
+using upstream::Attempt;
+using upstream::Readiness;
+
+constexpr unsigned most_resends = 3;
+constexpr size_t discarding_room = 256 * KiB;
+/// A caller that sends this much has not stalled, so a trickle does not protect it from eviction.
+constexpr size_t least_movement = 1 * KiB;
+/// Even a call that is not to be held waits for the check that it has asked for.
+constexpr Duration time_for_check{100};
+constexpr Duration time_for_check_while_stopping{1000};
+
+constexpr Refusal too_large{413, "the body is too large"};
+constexpr Refusal too_slow{408, "the request came too slowly"};
+constexpr Refusal not_ready{503, "the backend is not ready"};
+constexpr Refusal queue_full{503, "too many calls are waiting for the backend"};
+constexpr Refusal backend_failed{502, "the backend failed, and may have acted on the call"};
+constexpr Refusal backend_too_slow{504, "the backend did not answer in time, and may have acted on the call"};
+
+}  // namespace
+
+Request::Request(Context& context, const VirtualHost& site, const Origin& origin, Caller& caller)
+    : Closable(context.loop),
+      context_(context),
+      origin_(origin),
+      caller_(caller),
+      site_(&site),
+      body_(context.overload, [this] { on_request_room(); }),
+      attempt_(context.upstream, *this),
+      record_(site),
+      began_(context.loop.now()),
+      deadline_([this] { on_deadline(); }),
+      caller_update_(context.loop, [this] { update_caller(); }),
+      evictable_([this](const Shortage& shortage) { return evict(shortage); }) {}
+
+void Request::close() {
+    attempt_.cancel();
+    reply_ = Reply::closed;
+    update_deadline();
+    caller_update_.cancel();
+    record_.close(context_.settings().access_log, origin_, body_.received());
+    body_.discard();
+}
+
+// From the caller
+
+void Request::begin(const http::Head& head) {
+    head_ = head;
+    const bool is_unsized = head.body == http::Body::unsized;
+    body_.describe(is_unsized ? std::nullopt : std::optional(head.length.value_or(0)), head.byte_size());
+    state_ = is_unsized ? State::buffering : head.length > 0 ? State::headers : State::complete;
+    if (const std::optional<Refusal> refusal = route()) return refuse(*refusal);
+
+    owes_continue_ = head.has(http::Role::expect) && !head.http_1_0 && state_ != State::complete;
+    if (state_ == State::buffering) {
+        charge_for_waiting();
+        update_deadline();
+        return caller_update_.schedule();
+    }
+    // Callers often send a head by itself, and passing it on so would cost a second write. One that must
+    // wait for its backend goes on at once, to where the limits apply.
+    const bool awaits_body = state_ == State::headers && !owes_continue_ && !body_.is_large() &&
+                             attempt_.readiness() == Readiness::ready &&
+                             !attempt_.backend().pool->congested() && !context_.overload.is_short_of_memory();
+    // Most bodies start within the turn, and need no deadline.
+    awaits_body ? caller_update_.schedule() : dispatch();
+}
+
+void Request::add_body(std::string_view bytes) {
+    if (state_ == State::headers) dispatch();
+    if (body_.received() + bytes.size() > context_.settings().limits.body_size && reply_ < Reply::refusing) {
+        context_.hit(Limit::body_size);
+        refuse(too_large);
+    }
+    owes_continue_ = false;
+    const uint64_t movements = body_.received() / least_movement;
+    if (state_ == State::discarding) {
+        body_.discard(bytes);
+    } else if (is_forwarding()) {
+        body_.forward(bytes, attempt_.connection());
+    } else {
+        body_.store(bytes);
+        state_ == State::buffering&& body_.received() > RequestBody::most_collected ? dispatch()
+                                                                                    : charge_for_waiting();
+    }
+    update_deadline(body_.received() >= received_at_renewal_ + progress_step);
+    if (waiting_ == Waiting::body && body_.received() / least_movement > movements)
+        context_.overload.track(evictable_, overload::Evictable::Kind::transfer);
+}
+
+void Request::end_body() {
+    const State before = std::exchange(state_, State::complete);
+    owes_continue_ = false;
+    if (before == State::complete || reply_ >= Reply::refusing) return;
+    if (before == State::buffering) body_.describe(body_.received(), head_.byte_size());
+    before == State::buffering || attempt_.state() == Attempt::State::queued ? dispatch() : send_body();
+    update_deadline();
+    if (reply_ == Reply::complete) caller_update_.schedule();
+}
+
+size_t Request::body_room() {
+    size_t room = 0;
+    if (state_ == State::headers) {
+        room = tls::record_size;
+    } else if (state_ == State::discarding) {
+        room = discarding_room;
+    } else if (state_ == State::buffering) {
+        const std::optional<size_t> offered = body_.collecting_room();
+        if (offered.value_or(0) == 0 && !body_paused_) context_.hit(Limit::buffer_memory);
+        if (!offered) refuse(too_much_buffered);
+        room = offered.value_or(0);
+    } else if (is_forwarding()) {
+        room = body_.has_unsent() ? 0 : attempt_.connection().stream().room();
+    } else if (attempt_.is_waiting()) {
+        room = body_.read_ahead_room();
+    }
+    if (std::exchange(body_paused_, room == 0) != (room == 0)) update_deadline();
+    return room;
+}
+
+void Request::resume_reply() {
+    if (!std::exchange(reply_paused_, false)) return;
+    update_deadline();
+    attempt_.resume_reply();
+}
+
+// To the backend
+
+std::optional<Refusal> Request::route() {
+    const config::Settings& settings = context_.settings();
+    if (settings.access_log) record_.describe(head_, client_address(head_, origin_, settings));
+    site_of_host_ = site_for_host(head_, origin_, *site_, context_);
+    if (site_of_host_) {
+        site_ = site_of_host_.get();
+        record_.set_site(*site_);
+    }
+
+    const std::variant<Target, Refusal> admission = admit(head_, origin_, *site_, context_);
+    const auto* const target = std::get_if<Target>(&admission);
+    if (target == nullptr) return std::get<Refusal>(admission);
+    attempt_.set_target(site_->backends[target->backend], target->route);
+    if (head_.length <= settings.limits.body_size) return std::nullopt;
+    context_.hit(Limit::body_size);
+    return too_large;
+}
+
+/// Holds the call, queues it, or sends it.
+void Request::dispatch() {
+    if (state_ == State::headers || state_ == State::buffering) state_ = State::streaming;
+    move_to_successor();
+    const bool must_wait = attempt_.readiness() != Readiness::ready;
+    record_.set_held(must_wait);
+    must_wait ? attempt_.hold() : attempt_.start(state_ == State::complete);
+
+    if (attempt_.state() == Attempt::State::sending) send_head();
+    if (is_held()) keep_holding();
+    if (attempt_.is_waiting()) charge_for_waiting();
+    update_deadline();
+    if (owes_continue_ || body_paused_) caller_update_.schedule();
+}
+
+/// Until it is sent, a call belongs to whichever backend its site has for the prefix.
+bool Request::move_to_successor() {
+    const upstream::Backend& backend = attempt_.backend();
+    if (!backend.retired) return false;
+    const auto successor =
+        std::find_if(site_->backends.begin(), site_->backends.end(),
+                     [&](const auto& each) { return each->settings().prefix == backend.settings().prefix; });
+    if (successor == site_->backends.end() || successor->get() == &backend) return false;
+    attempt_.set_target(*successor, attempt_.route_id());
+    return true;
+}
+
+void Request::on_health_change() {
+    if (move_to_successor() || is_held() != (attempt_.readiness() != Readiness::ready)) {
+        dispatch();
+        if (reply_ < Reply::refusing) caller_update_.schedule();
+    } else if (is_held()) {
+        keep_holding();
+    }
+}
+
+/// Refuses a held call whose time is up.
+void Request::keep_holding() {
+    const Readiness readiness = attempt_.readiness();
+    const Duration hold = attempt_.backend().settings().hold;
+    const bool stopping = context_.snapshot().phase != gate::Gate::Phase::running;
+    Duration longest{};
+    if (readiness == Readiness::checking) {
+        longest =
+            stopping ? time_for_check_while_stopping : std::max(hold, context_.settings().timeouts.backend);
+    } else if (!stopping) {
+        longest = std::max(readiness == Readiness::lost ? hold : Duration{}, time_for_check);
+    }
+
+    const Instant now = loop().now();
+    if (!first_held_) first_held_ = now;
+    const bool is_over = now - *first_held_ >= longest || attempt_.backend().retired ||
+                         now - began_ >= longest_hold(head_.target).value_or(Duration::max());
+    if (is_over)
+        return refuse(attempt_.route() != nullptr ? route_not_ready(attempt_.route()->route) : not_ready);
+    if (readiness != Readiness::checking) attempt_.request_check();
+}
+
+/// HTTP/1 stops reading in time. Only an HTTP/2 caller's first windows can bring more than there is room for.
+void Request::charge_for_waiting() {
+    const bool only_awaits_dial =
+        attempt_.state() == Attempt::State::queued && !attempt_.backend().pool->congested();
+    if (body_.charge() || only_awaits_dial || !origin_.multiplexes) return;
+    if (state_ != State::buffering && !attempt_.is_waiting()) return;
+    context_.hit(Limit::buffer_memory);
+    refuse(too_much_buffered);
+}
+
+void Request::on_connected() {
+    send_head();
+    on_request_room();
+}
+
+void Request::send_head() {
+    attempt_.begin_request(head_);
+    // A client certificate was verified for the connection's site alone.
+    const std::string_view identity = site_of_host_ ? std::string_view() : origin_.identity;
+    write_forwarded_head(attempt_.connection().stream().output(), head_, body_.length(), origin_, identity,
+                         context_.settings(), attempt_.backend().settings().url);
+    send_body();
+}
+
+void Request::send_body() {
+    if (!attempt_.can_send()) return;
+    body_.flush(attempt_.connection());
+    if (state_ != State::complete || body_.has_unsent()) return;
+    body_.end(attempt_.connection());
+    attempt_.end_request();
+}
+
+void Request::on_request_room() {
+    send_body();
+    if (attempt_.state() == Attempt::State::done && state_ == State::streaming) {
+        state_ = State::discarding;
+        body_.discard();
+    }
+    update_caller();
+}
+
+void Request::on_fault(Attempt::Fault fault) {
+    switch (fault) {
+        case Attempt::Fault::queue_full: return refuse(queue_full);
+        case Attempt::Fault::never_connected: return refuse(not_ready);
+        case Attempt::Fault::backend_failed: return refuse(backend_failed);
+        case Attempt::Fault::timed_out: return refuse(backend_too_slow);
+        case Attempt::Fault::not_delivered: break;
+    }
+    if (!body_.rewind() || ++times_resent_ > most_resends) return refuse(not_ready);
+    site_->stats().resent_calls.add();
+    reply_paused_ = false;
+    dispatch();
+}
+
+// To the caller
+
+void Request::on_interim(const http::Head& head) {
+    if (head.status != 100) caller_.on_interim(head);
+}
+
+void Request::on_reply(const http::Head& head) {
+    reply_ = Reply::streaming;
+    record_.status = head.status;
+    owes_continue_ = false;
+    body_.commit();
+    // After a success the backend may still be reading. After anything else it wants no more.
+    const bool drops_request = head.status >= 300 && state_ != State::complete;
+    if (head.status >= 300 && !attempt_.has_sent_request()) {
+        body_.discard();
+        state_ = State::discarding;
+    }
+    caller_.on_reply(head, drops_request ? Afterwards::drop_request : Afterwards::carry_on);
+}
+
+void Request::on_reply_body(std::string_view bytes) {
+    record_.sent += bytes.size();
+    caller_.on_reply_body(bytes);
+}
+
+void Request::on_reply_end() {
+    reply_ = Reply::complete;
+    reply_paused_ = false;
+    caller_.on_reply_end();
+    update_caller();
+}
+
+size_t Request::reply_room() {
+    const size_t room = caller_.reply_room();
+    if (room == 0 && !std::exchange(reply_paused_, true)) update_deadline();
+    return room;
+}
+
+/// Tells the caller whatever it has yet to hear. Only from the top of the loop, or from the attempt.
+void Request::update_caller() {
+    if (reply_ == Reply::refusing) return send_refusal();
+    if (reply_ == Reply::complete) {
+        const bool is_unwanted = record_.status >= 300 && !attempt_.has_sent_request();
+        if (is_unwanted || (attempt_.finish() && state_ == State::complete)) return caller_.on_done();
+    }
+    // hookgate answers the expectation itself, since an HTTP/1.0 backend never would.
+    if ((state_ == State::buffering || is_forwarding()) && std::exchange(owes_continue_, false))
+        caller_.on_interim(http::own_reply(100, 0));
+    if (state_ != State::complete) {
+        if (state_ != State::buffering || body_room() > 0) body_paused_ = false;
+        caller_.on_body_room();
+    }
+    update_deadline();
+}
+
+void Request::refuse(const Refusal& refusal) {
+    if (reply_ >= Reply::refusing) return;
+    if (reply_ == Reply::pending) refusal_ = refusal;
+    if (reply_ != Reply::complete) record_.status = refusal.status;
+    attempt_.cancel();
+    record_.set_held(false);
+    reply_ = Reply::refusing;
+    if (state_ != State::complete) state_ = State::discarding;
+    body_.discard();
+    update_deadline();
+    caller_update_.schedule();
+}
+
+void Request::send_refusal() {
+    if (!refusal_) return caller_.on_abort();
+    const std::string text = "hookgate: " + std::string(refusal_->why) + "\n";
+    http::Head head = http::own_reply(refusal_->status, text.size());
+    if (head_.method == "HEAD") head.body = http::Body::none;
+    if (refusal_->invites_retry) head.add("Retry-After", "1");
+
+    const bool request_is_sound = state_ == State::complete && refusal_->status != 400;
+    caller_.on_reply(head, refusal_->invites_retry ? Afterwards::close_connection
+                           : request_is_sound      ? Afterwards::carry_on
+                                                   : Afterwards::drop_request);
+    if (head.body != http::Body::none) on_reply_body(text);
+    caller_.on_reply_end();
+    caller_.on_done();
+}
+
+// Time
+
+Request::Waiting Request::awaited() const {
+    if (reply_ >= Reply::refusing) return Waiting::nothing;
+    if (reply_paused_) return Waiting::reader;
+    switch (state_) {
+        case State::headers: return Waiting::first_bytes;
+        case State::buffering: return body_paused_ ? Waiting::memory : Waiting::body;
+        case State::streaming: return attempt_.can_send() && !body_paused_ ? Waiting::body : Waiting::nothing;
+        case State::discarding: return reply_ == Reply::complete ? Waiting::body : Waiting::nothing;
+        default: return Waiting::nothing;
+    }
+}
+
+void Request::update_deadline(bool progressed) {
+    const Waiting before = std::exchange(waiting_, awaited());
+    if (waiting_ == before && !progressed) return;
+    received_at_renewal_ = body_.received();
+    if (attempt_.can_send()) attempt_.note_progress();
+    if (waits_for_caller()) {
+        context_.body_timeouts.start(deadline_);
+        return context_.overload.track(evictable_, overload::Evictable::Kind::transfer);
+    }
+    evictable_.unlink();
+    deadline_.cancel();
+    if (waiting_ == Waiting::first_bytes) context_.first_bytes_timeouts.start(deadline_);
+    if (waiting_ == Waiting::memory) context_.upstream.progress_timeouts.start(deadline_);
+}
+
+void Request::on_deadline() {
+    if (waiting_ == Waiting::first_bytes) {
+        dispatch();
+        return update_caller();
+    }
+    if (waiting_ == Waiting::memory) return refuse(too_much_buffered);
+    if (waiting_ == Waiting::reader && caller_.is_reading(deadline_.started())) return update_deadline(true);
+    context_.hit(Limit::body_timeout);
+    refuse(too_slow);
+}
+
+size_t Request::evict(const Shortage& shortage) {
+    const bool helps =
+        shortage.resource == Shortage::Of::connections ||
+        (shortage.resource == Shortage::Of::memory && state_ == State::buffering) ||
+        (shortage.resource == Shortage::Of::backend_connections && state_ != State::buffering &&
+         attempt_.state() != Attempt::State::done && attempt_.backend().pool.get() == shortage.pool);
+    if (!helps) return 0;
+    if (waiting_ == Waiting::reader && caller_.is_reading(evictable_.since())) {
+        update_deadline(true);
+        return 0;
+    }
+    context_.hit(Limit::body_timeout);
+    refuse(too_slow);
+    return 1;
+}
+
+}  // namespace hookgate::proxy
