@@ -15,6 +15,7 @@ unit_sources = files(
   'certs/reloader_test.cpp',
   'certs/pair_test.cpp',
   'certs/pki.cpp',
+  'kube/json_filter_test.cpp',
   'kube/object_test.cpp',
   'config/command_line_test.cpp',
   'config/examples_test.cpp',

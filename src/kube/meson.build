@@ -1,4 +1,5 @@
 sources += files(
+  'json_filter.cpp',
   'object.cpp',
   'watch.cpp',
   'webhook_selector.cpp',
