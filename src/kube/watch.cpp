@@ -7,14 +7,13 @@
 #include "hookgate/base/log.h"
 #include "hookgate/base/text.h"
 #include "hookgate/http/writer.h"
+#include "hookgate/kube/ca_bundles.h"
 
 namespace hookgate::kube {
 namespace {
 
 using namespace std::chrono_literals;
 
-/// Above what etcd can store, even once JSON has escaped it.
-constexpr size_t largest_object = 16 * MiB;
 constexpr size_t largest_status = 16 * KiB;
 constexpr size_t largest_credential = 4 * MiB;
 constexpr Duration time_to_answer = 10s;
@@ -56,6 +55,11 @@ uint64_t number_in(std::string_view text) {
 
 Problem not_found(const config::WebhookConfig& object) {
     return {"not_found", object.text(), "the object does not exist", "create it, or correct webhook-config"};
+}
+
+Problem too_large(const config::WebhookConfig& object, const News& news) {
+    return {"too_large", object.text(), news.error,
+            "move some webhooks to another object, or keep only their own CAs in caBundle"};
 }
 
 Problem explain(const upstream::Fetch::Reply& reply, const config::WebhookConfig& object,
@@ -146,6 +150,7 @@ void Watch::connect() {
 
 void Watch::send(upstream::Fetch::Request request, std::function<void(upstream::Fetch::Reply)> on_done) {
     request.method = "GET";
+    request.body_kept = largest_status;
     request.host = api_.authority();
     http::write_field(request.fields, "Authorization", "Bearer " + credentials_.token);
     fetch_ = net::make_owned<upstream::Fetch>(loop_,
@@ -156,19 +161,24 @@ void Watch::send(upstream::Fetch::Request request, std::function<void(upstream::
 void Watch::end_request() {
     fetch_.reset();
     watch_end_.reset();
-    std::string().swap(unparsed_);
+    reader_.reset();
 }
 
 // The get
 
 void Watch::get() {
+    reader_.emplace(ObjectReader::Body::object);
     send({.target = collection_of(object_) + "/" + object_.name,
           .timeout = time_to_answer,
-          .body_kept = largest_object},
-         [this](upstream::Fetch::Reply reply) { on_got(std::move(reply)); });
+          .on_body =
+              [this](std::string_view bytes) {
+                  reader_->read(bytes);
+                  if (reader_->failed()) on_got({.status = 200});
+              }},
+         [this](const upstream::Fetch::Reply& reply) { on_got(reply); });
 }
 
-void Watch::on_got(upstream::Fetch::Reply reply) {
+void Watch::on_got(const upstream::Fetch::Reply& reply) {
     fetch_.reset();
     if (reply.failure || (reply.status != 200 && reply.status != 404)) return retry_after_failure(reply);
 
@@ -180,15 +190,14 @@ void Watch::on_got(upstream::Fetch::Reply reply) {
         learn({.deleted = true});
         return watch();
     }
-    job_.start([json = std::move(reply.body), source = object_.text(),
-                known = known()] { return parse_object(json, source, known); },
-               [this](News news) {
-                   if (news.error_status != 0)
-                       return retry({"api_error", api_.text(), news.error, "correct kube-api"});
-                   version_got_ = number_in(std::exchange(news.resource_version, {}));
-                   learn(std::move(news));
-                   watch();
-               });
+    reader_->end_document();
+    load(reader_->take().value_or(News::not_understood()), [this](News news) {
+        if (news.too_large) return retry(too_large(object_, news));
+        if (news.error_status != 0) return retry({"api_error", api_.text(), news.error, "correct kube-api"});
+        version_got_ = number_in(std::exchange(news.resource_version, {}));
+        learn(std::move(news));
+        watch();
+    });
 }
 
 // The watch
@@ -202,43 +211,39 @@ void Watch::watch() {
         target += "&resourceVersion=" + percent_encoded(resource_version_, "%&#+");
     needs_get_ = false;
     watch_began_ = loop_.now();
+    reader_.emplace(ObjectReader::Body::events);
     send({.target = std::move(target),
           .timeout = length + time_to_answer,
-          .body_kept = largest_status,
-          .on_body = [this](std::string_view bytes) { on_lines(bytes); }},
+          .on_body =
+              [this](std::string_view bytes) {
+                  reader_->read(bytes);
+                  if (!job_.running()) take_events();
+              }},
          [this](upstream::Fetch::Reply reply) {
              watch_end_ = std::move(reply);
              if (!job_.running()) on_watch_end();
          });
 }
 
-void Watch::on_lines(std::string_view bytes) {
-    unparsed_ += bytes;
-    if (unparsed_.size() > largest_object) {
-        return retry({"too_large", object_.text(), "an event is larger than " + size_text(largest_object),
-                      "correct kube-api"});
-    }
-    if (bytes.find('\n') != std::string_view::npos && !job_.running()) parse_lines();
-}
-
-void Watch::parse_lines() {
-    const size_t end = unparsed_.rfind('\n');
-    if (end == std::string::npos) {
+/// Events that arrive while bundles are being loaded are merged in the reader, so a burst never queues up.
+void Watch::take_events() {
+    std::optional<News> events = reader_->take();
+    if (!events) {
         if (watch_end_) on_watch_end();
         return;
     }
-    std::string lines = std::exchange(unparsed_, unparsed_.substr(end + 1));
-    unparsed_.shrink_to_fit();
-    lines.resize(end);
-    job_.start([lines = std::move(lines), source = object_.text(),
-                known = known()] { return parse_events(lines, source, known); },
-               [this](const News& news) {
-                   learn(news);
-                   news.error_status == 0 ? parse_lines() : on_error_event(news);
-               });
+    load(std::move(*events), [this](News news) {
+        if (news.error_status != 0) {
+            learn(news);
+            return on_error_event(news);
+        }
+        learn(std::move(news));
+        take_events();
+    });
 }
 
 void Watch::on_error_event(const News& news) {
+    if (news.too_large) return retry(too_large(object_, news));
     if (news.error_status == 410) {
         watch_end_ = {.status = news.error_status};
         return on_watch_end();
@@ -266,6 +271,15 @@ void Watch::on_watch_end() {
 }
 
 // Outcomes
+
+void Watch::load(News news, std::function<void(News)> on_loaded) {
+    job_.start(
+        [news = std::move(news), source = object_.text(),
+         known = state_.webhooks ? state_.webhooks : std::make_shared<const Webhooks>()]() mutable {
+            return load_bundles(std::move(news), source, *known);
+        },
+        std::move(on_loaded));
+}
 
 void Watch::learn(News news) {
     const uint64_t version = number_in(news.resource_version);

@@ -6,6 +6,8 @@
 #include "../certs/pki.h"
 #include "hookgate/base/text.h"
 #include "hookgate/config/command_line.h"
+#include "hookgate/kube/ca_bundles.h"
+#include "hookgate/kube/object_reader.h"
 #include "hookgate/kube/webhook_selector.h"
 #include "hookgate/net/proxy_protocol.h"
 #include "targets.h"
@@ -70,6 +72,13 @@ void expect_usable(const config::Site& site) {
                            backend.url.authority()),
                "settings to be unable to break a check's request");
     }
+}
+
+kube::News read_in_pieces(kube::ObjectReader::Body body, std::string_view input, size_t piece) {
+    kube::ObjectReader reader(body);
+    for (size_t start = 0; start < input.size(); start += piece) reader.read(input.substr(start, piece));
+    reader.end_document();
+    return reader.take().value_or(kube::News());
 }
 
 void expect_usable(const kube::News& news) {
@@ -150,10 +159,14 @@ void proxy_header(std::string_view input) {
 }
 
 void cluster_json(std::string_view input) {
-    const kube::News object = kube::parse_object(input, "validating/hook", {});
-    ensure(object.webhooks.has_value() == (object.error_status == 0), "an object or an error");
-    expect_usable(object);
-    expect_usable(kube::parse_events(input, "validating/hook", {}));
+    using Body = kube::ObjectReader::Body;
+    for (const Body body : {Body::object, Body::events}) {
+        const kube::News news = read_in_pieces(body, input, input.size());
+        ensure(news == read_in_pieces(body, input, 1), "the same news however the bytes arrive");
+        ensure(body == Body::events || news.webhooks.has_value() == (news.error_status == 0),
+               "an object or an error");
+        expect_usable(kube::load_bundles(news, "validating/hook", {}));
+    }
     ensure(kube::status_message(input).size() <= input.size(), "a message to come from the input");
 }
 

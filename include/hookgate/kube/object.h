@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -8,7 +9,7 @@
 #include "hookgate/base/result.h"
 #include "hookgate/certs/bundle.h"
 
-/// What hookgate needs of the API server's JSON. Parsing is slow for a large object: do it off the loop.
+/// What hookgate needs of the API server's JSON.
 namespace hookgate::kube {
 
 /// One webhook, as the API server will call it.
@@ -20,27 +21,40 @@ struct Webhook {
     bool optional = false;  ///< Its failurePolicy is Ignore.
     bool has_ca_bundle = false;
     size_t bundle_digest = 0;
-    certs::SharedBundle bundle;
+    certs::SharedBundle bundle;             ///< Set by `load_bundles`.
     std::optional<Problem> bundle_problem;  ///< Set when there is no bundle.
 
     bool operator==(const Webhook&) const = default;
 };
 using Webhooks = std::vector<Webhook>;
 
+/// The text of each distinct caBundle, by its digest.
+using EncodedBundles = std::map<size_t, std::string>;
+
 /// What a get, or some lines of a watch, have said.
 struct News {
     std::optional<Webhooks> webhooks;  ///< From the last state of the object, if any was given.
+    EncodedBundles bundles;            ///< Those of `webhooks`, until they are loaded.
     std::string resource_version;
     bool deleted = false;
-    int error_status = 0;  ///< From an ERROR event; 500 for text that is not the API's.
+    int error_status = 0;  ///< From an ERROR event; 500 for text that is not the API's, or is too large.
     std::string error;
+    bool too_large = false;
+
+    bool operator==(const News&) const = default;
+
+    static News not_understood();
+    /// For an object that is past a limit.
+    static News refusal(std::string why);
 };
 
-/// `source` names the object in messages. Bundles that `known` has are not parsed again.
-News parse_object(std::string_view json, const std::string& source, const Webhooks& known);
-News parse_events(std::string_view lines, const std::string& source, const Webhooks& known);
+/// These three parse what ObjectReader keeps. There a digest stands for each caBundle, and an index into
+/// `extracted` for each webhook.
+std::optional<Webhook> parse_webhook(std::string_view json, bool converts);
+News parse_object(std::string_view json, Webhooks extracted);
+News parse_event(std::string_view json, Webhooks extracted);
 
-/// The message of a Status object, or nothing.
+/// The message of a Status object, or nothing. `json` is parsed whole, so it must be short.
 std::string status_message(std::string_view json);
 
 }  // namespace hookgate::kube

@@ -4,7 +4,7 @@
 #include <optional>
 #include <random>
 
-#include "hookgate/kube/object.h"
+#include "hookgate/kube/object_reader.h"
 #include "hookgate/net/resolver.h"
 #include "hookgate/upstream/fetch.h"
 
@@ -41,22 +41,21 @@ private:
     void begin();
     void connect();
     void get();
-    void on_got(upstream::Fetch::Reply reply);
+    void on_got(const upstream::Fetch::Reply& reply);
     void watch();
-    void on_lines(std::string_view bytes);
-    void parse_lines();
+    void take_events();
     void on_error_event(const News& news);
     void on_watch_end();
     void send(upstream::Fetch::Request request, std::function<void(upstream::Fetch::Reply)> on_done);
     void end_request();
 
+    void load(News news, std::function<void(News)> on_loaded);
     void learn(News news);
     void retry_after_failure(const upstream::Fetch::Reply& reply);
     void retry(Problem problem, Duration at_least = {});
     void back_off(Duration at_least = {});
     void set_problem(std::optional<Problem> problem);
     Duration jittered(Duration duration);
-    Webhooks known() const { return state_.webhooks ? *state_.webhooks : Webhooks(); }
 
     net::Loop& loop_;
     config::Url api_;
@@ -67,8 +66,8 @@ private:
 
     Credentials credentials_;
     std::string resource_version_;
-    uint64_t version_got_ = 0;  ///< A server's cache may lag behind it.
-    std::string unparsed_;
+    uint64_t version_got_ = 0;            ///< A server's cache may lag behind it.
+    std::optional<ObjectReader> reader_;  ///< For the request under way.
     std::optional<upstream::Fetch::Reply> watch_end_;
     Instant watch_began_;
     unsigned failures_ = 0;
