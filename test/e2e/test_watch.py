@@ -1,16 +1,18 @@
 """webhook-config against a scripted API server: the rules for watches, and whatever else may come."""
 
+import contextlib
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness.mock_api import MockApi, client_config, webhooks
+from harness.mock_api import MockApi, client_config, webhook, webhooks
 from harness.pki import Authority
-from harness.proxy import run
+from harness.proxy import run, sanitized
 from harness.sites import SettingsFile
 
+KIB, MIB = 2**10, 2**20
 EXPIRED = {"kind": "Status", "metadata": {}, "code": 410, "message": "too old resource version"}
 
 
@@ -181,6 +183,117 @@ def test_an_endless_event_is_cut_off(following, api):
             watch.send(b" " * 2**20)
     wait_problem(proxy, "too_large")
     assert proxy.call().status == 200
+
+
+@contextlib.contextmanager
+def peak_grows_little(proxy, most=2 * MIB):
+    rest = proxy.usage("VmHWM")
+    yield
+    grown = (proxy.usage("VmHWM") - rest) * KIB
+    print(f"the peak grew by {grown // KIB} KiB")
+    assert sanitized() or grown < most
+
+
+def deliver(api, watch, body, by):
+    """Sends `body` as an event, or as the answer to a get. hookgate may hang up before the end."""
+    if by == "get":
+        watch.event("ERROR", EXPIRED)
+        get = api.next_get()
+    with contextlib.suppress(OSError):
+        get.answer(200, body) if by == "get" else watch.event("MODIFIED", body)
+
+
+def with_bundles(bundles):
+    return {"webhooks": [webhook(f"w{n}", client_config(bundle)) for n, bundle in enumerate(bundles)]}
+
+
+def authorities(count):
+    return b"".join(Authority(f"stranger {number}").pem for number in range(count))
+
+
+SCHEMA = {"description": 'a "quoted" }]\\' * 20, "clientConfig": {"caBundle": "AAAA"}, "webhooks": [{}]}
+LARGE = {
+    "string": lambda: {"metadata": {"annotations": {"note": "x" * 15 * MIB}}},
+    "escapes": lambda: {"status": '\0"\\' * MIB},
+    "key": lambda: {"k" * 7 * MIB: 1},
+    "schema": lambda: {"spec": {"versions": [{f"field{number}": SCHEMA for number in range(20_000)}]}},
+    "members": lambda: {"metadata": {f"member{number}": {} for number in range(100_000)}},
+    "webhooks": lambda: with_bundles([authorities(1) * 8] * 1000),
+    "shared bundle": lambda: with_bundles([authorities(1) + b"\n" * 300 * KIB] * 30),
+}
+
+
+@pytest.mark.parametrize("by", ["get", "event"])
+@pytest.mark.parametrize("kind", LARGE)
+def test_a_large_object_is_read_in_little_memory(following, api, foreign, kind, by):
+    proxy, watch = following
+    change = LARGE[kind]()
+    with peak_grows_little(proxy, 3 * MIB if "webhooks" in change else MIB):
+        deliver(api, watch, {**foreign, **change}, by)
+        proxy.wait_unready("not trusted")
+
+
+TOO_LARGE = {
+    "larger than 16MiB": lambda: {"status": "x" * 16 * MIB},
+    "more than 1000 webhooks": lambda: {"webhooks": [{}] * MIB},
+    "a field that hookgate reads": lambda: webhooks(client_config(b"", path="/" + "x" * 7 * MIB)),
+    "names and addresses": lambda: webhooks(*[client_config(b"", path="/" + "x" * 8 * KIB)] * 900),
+    "caBundles are larger": lambda: with_bundles([b"x" * 5 * MIB]),
+    "distinct caBundles are larger": lambda: with_bundles(bytes([n]) * 50 * KIB for n in range(100)),
+    "more than 256 certificates": lambda: with_bundles([authorities(1) * 257]),
+}
+
+
+@pytest.mark.parametrize("by", ["get", "event"])
+@pytest.mark.parametrize("reason", TOO_LARGE)
+def test_an_object_past_a_limit_is_refused_until_it_shrinks(following, api, foreign, reason, by):
+    proxy, watch = following
+    with peak_grows_little(proxy):
+        deliver(api, watch, {**foreign, **TOO_LARGE[reason]()}, by)
+        wait_problem(proxy, "too_large")
+    assert proxy.wait_log("last known state stands", reason) and proxy.call().status == 200
+    api.show(foreign)
+    proxy.wait_unready("not trusted")
+    wait_problem(proxy, None)
+
+
+def test_a_bundle_of_as_many_certificates_as_are_allowed(following):
+    proxy, watch = following
+    with peak_grows_little(proxy, 3 * MIB):
+        watch.event("MODIFIED", webhooks(client_config(authorities(256))))
+        proxy.wait_unready("not trusted")
+
+
+def test_a_burst_of_events_does_not_queue_up(following, foreign):
+    proxy, watch = following
+    bundle = proxy.ca.pem * 50
+    # Each bundle differs, so they come faster than they can be loaded.
+    events = [webhooks(client_config(bundle + b"\n" * number)) for number in range(300)]
+    with peak_grows_little(proxy):
+        for event in events:
+            watch.event("MODIFIED", event)
+        watch.send(b'{"type":"BOOKMARK","object":{"metadata":{}}}\n' * 5000).event("MODIFIED", foreign)
+        proxy.wait_unready("not trusted")
+    assert proxy.lines("cannot follow") == []
+
+
+def test_several_large_objects_at_once_leave_the_probes_answering(hookgate, api, good):
+    names = [f"crd/kind{number}.example.com" for number in range(8)]
+    proxy = hookgate.start(**{**api.options, "webhook_config": names})
+    for get in [api.next_get() for _ in names]:
+        get.answer(200, good)
+    watches = [api.next_watch().stream() for _ in names]
+    proxy.wait_ready()
+    changed = {**LARGE["schema"](), **webhooks(client_config(proxy.ca.pem + b"\n"), version="2")}
+    line = json.dumps({"type": "MODIFIED", "object": changed}).encode()
+    with peak_grows_little(proxy):
+        for start in range(0, len(line), MIB):
+            for watch in watches:
+                watch.send(line[start:start + MIB])
+            assert proxy.ready()
+        for watch in watches:
+            watch.send(b"\n")
+        proxy.wait_until(lambda: len(proxy.lines("read the cluster's")) == 2 * len(names))
 
 
 def test_a_megabyte_crd_whose_schema_looks_like_a_client_configuration(hookgate, api, ca, backend):
