@@ -20,12 +20,7 @@ from harness.pki import NAME
 from harness.proxy import sanitized
 from harness.stalls import STALLS
 
-LIMIT = 30 * MIB
-# On loopback's usual MTU these buffers would not hold one segment.
-SMALL_SOCKET_BUFFERS = """
-    PATH=$PATH:/usr/sbin:/sbin ip link set lo mtu 1500
-    echo 4096 16384 16384 >/proc/sys/net/ipv4/tcp_wmem
-    echo 4096 65536 65536 >/proc/sys/net/ipv4/tcp_rmem"""
+SMALL_SOCKET_BUFFERS = "echo 4096 65536 65536 | tee /proc/sys/net/ipv4/tcp_[rw]mem"
 # Timeouts that cannot be what frees a connection.
 NO_TIMEOUTS = {"head_timeout": "1h", "body_timeout": "1h", "idle_timeout": "1h"}
 
@@ -36,7 +31,7 @@ class Container:
     def __init__(self, hookgate, crowd, network=(), stall=None, backend=None, **options):
         self._crowd, self._network = crowd, network
         backend = backend or hookgate.enter_context(CrowdBackend(crowd, network, stall))
-        self.proxy = hookgate.spawn(wrapper=[*network, *memory_limit(LIMIT)], backend=backend.url, **options)
+        self.proxy = hookgate.spawn(wrapper=[*network, *memory_limit()], backend=backend.url, **options)
         self.proxy.wait_log("port open")
         self._memory = hookgate.enter_context(MemorySampler(crowd, self.proxy, network))
 
@@ -44,13 +39,13 @@ class Container:
         """Takes the options of `Crowd.call`."""
         outcome = self._crowd.call(self.proxy.port, wrapper=self._network, **options)
         print(outcome)
-        self.assert_within_limit_and_no(outcome.failures)
+        self.assert_no_failures_within_limit(outcome.failures)
 
-    def assert_within_limit_and_no(self, failures):
-        peak, description = self._memory.peak()
-        print(description)
-        assert not failures, f"{failures}; {description}"
-        assert sanitized() or peak < LIMIT, description
+    def assert_no_failures_within_limit(self, failures):
+        peak = self._memory.peak()
+        print("peak", peak)
+        assert not failures
+        assert peak.is_within_limit()
 
 
 def test_2000_fresh_small_calls_at_once(hookgate, crowd):
@@ -69,7 +64,7 @@ def test_500_admissions_at_once_with_a_webhook_that_takes_a_second(kube, hookgat
     with Webhook(kube, container.proxy.port, ca.pem) as webhook, ThreadPoolExecutor(500) as threads:
         backend.route(handler=lambda call, wire: time.sleep(1) or echo(call, wire))
         answers = list(threads.map(submit, connections))
-    container.assert_within_limit_and_no(collections.Counter(
+    container.assert_no_failures_within_limit(collections.Counter(
         answer.json().get("message", "not asked").rpartition(": ")[2]
         for answer in answers if not webhook.admitted(answer)))
 
@@ -77,7 +72,11 @@ def test_500_admissions_at_once_with_a_webhook_that_takes_a_second(kube, hookgat
 @pytest.mark.parametrize("buffers", ["default", "capped"])
 @pytest.mark.parametrize("streams", [0, 1, 100], ids=["http1", "http2", "multiplexed"])
 def test_200_uploads_behind_a_backend_that_stalls(hookgate, crowd, own, tmp_path, streams, buffers):
-    network = own(Host(tmp_path, SMALL_SOCKET_BUFFERS)).wrapper if buffers == "capped" else ()
+    network = ()
+    if buffers == "capped":
+        host = own(Host(tmp_path, SMALL_SOCKET_BUFFERS))
+        host.ip("link set lo mtu 9000")  # These buffers would not hold one segment of the usual size.
+        network = host.wrapper
     container = Container(hookgate, crowd, network, stall="5s")
     container.assert_serves(calls=200, size=MIB if sanitized() else 7 * MIB, streams=streams)
 

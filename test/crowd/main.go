@@ -1,8 +1,9 @@
-// Command crowd is what the tests and benchmarks of many callers need to be faster than Python.
+// Command crowd does those jobs in the tests and benchmarks of many callers for which Python is too slow.
 //
-//	crowd call [FLAG...] URL     makes many calls, and prints the outcome as JSON
+//	crowd call [FLAG...] URL       makes many calls, and prints the outcome as JSON
 //	crowd serve [FLAG...] ADDRESS  is their backend
-//	crowd memory PID             samples the memory of a process and its sockets
+//	crowd memory PID               samples the memory of a process and its sockets
+//	crowd delay ROUND-TRIP TUN TUN delays packets between two new devices
 package main
 
 import (
@@ -14,9 +15,9 @@ import (
 
 func main() {
 	log.SetFlags(0)
-	commands := map[string]func([]string){"call": call, "serve": serve, "memory": sampleMemory}
+	commands := map[string]func([]string){"call": call, "serve": serve, "memory": sampleMemory, "delay": delay}
 	if len(os.Args) < 2 || commands[os.Args[1]] == nil {
-		log.Fatal("usage: crowd call|serve|memory ...")
+		log.Fatal("usage: crowd call|serve|memory|delay ...")
 	}
 	commands[os.Args[1]](os.Args[2:])
 }

@@ -33,7 +33,7 @@ class Outcome:
 
 
 class Crowd:
-    """Builds the program. Unless `optimised`, it shares the peer's compiled standard library, and its lock."""
+    """Builds the program. Unless `optimised`, it reuses the standard library as compiled for the peer."""
 
     def __init__(self, folder, ca, optimised=False):
         self.folder, self.binary, self._ca_file = folder, folder / "crowd", ca.save(folder / "ca.crt")
