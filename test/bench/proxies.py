@@ -45,6 +45,7 @@ class Place:
     backend: str  # A port, or a socket's path.
     port: int = dataclasses.field(default_factory=free_port)
     probe_port: int = dataclasses.field(default_factory=free_port)
+    host: str = "127.0.0.1"  # Where hookgate and nginx listen. The others only run on loopback.
 
     def write(self, name, text):
         (self.folder / name).write_text(text)
@@ -92,9 +93,9 @@ class Hookgate(Contender):
     def command(self, setup, place):
         host = "" if setup.transport == "unix" else "//127.0.0.1:"
         return [self.path, *flags(
-            listen=f"127.0.0.1:{place.port}", probe_listen=f"127.0.0.1:{place.probe_port}", cert=place.pair,
+            listen=f"{place.host}:{place.port}", probe_listen=f"127.0.0.1:{place.probe_port}",
             backend=f"{setup.transport}:{host}{place.backend}", route="/validate", route_method="OPTIONS",
-            workers=setup.workers,
+            cert=place.pair, workers=setup.workers,
             backend_ca=place.ca if setup.transport == "https" else None, access_log=setup.access_log or None,
             client_ca=place.ca if setup.client_certificates else None)]
 
@@ -191,7 +192,7 @@ class Nginx(Contender):
                     keepalive_requests 1000000000;
                 }}
                 server {{
-                    listen 127.0.0.1:{place.port} ssl backlog={MAX_CONNECTIONS};
+                    listen {place.host}:{place.port} ssl backlog={MAX_CONNECTIONS};
                     http2 on;
                     ssl_certificate {place.pair};
                     ssl_certificate_key {place.pair};
