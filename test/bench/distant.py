@@ -14,6 +14,8 @@ from .report import Row, Table
 from .rig import CORES
 
 NEAR_NGINX = 1 / 1.2
+# The callers must not fill their core. Without ML-KEM, each proxy also does the same key exchange.
+CHEAP_CALLERS = ["env", "GODEBUG=tlsmlkem=0", "GOGC=800"]
 
 
 @dataclasses.dataclass
@@ -55,7 +57,7 @@ def _compare(rig, crowd, callers):
                  for limited, contenders in [(False, ours(rig) + nginx), (True, ours(rig))]
                  for each in contenders}
         outcomes = interleaved(rig.options.rounds or 1, ports, lambda port: crowd.call(
-            port, SERVER_ADDRESS, link.client.wrapper, timeout="1m", **callers.options))
+            port, SERVER_ADDRESS, link.client.wrapper + CHEAP_CALLERS, timeout="1m", **callers.options))
         dropped = link.dropped_packets()
 
     title = f"{callers.title}, {callers.round_trip_ms} ms away"

@@ -2,18 +2,22 @@ package main
 
 import (
 	"fmt"
-	"os"
 	"syscall"
 	"time"
 	"unsafe"
 )
 
-// Far more packets than any test has in flight.
-const queueLength = 1 << 17
+// Packets move in batches, since waking for each would take much of a core from the callers.
+const batchPeriod = time.Millisecond
 
 type packet struct {
 	data []byte
 	due  time.Time
+}
+
+type direction struct {
+	from, to int
+	queue    []packet
 }
 
 // delay makes two TUN devices, and passes packets between them. Not every kernel has netem to do this.
@@ -22,12 +26,15 @@ func delay(arguments []string) {
 	check(err)
 	one, other := openTUN(arguments[1]), openTUN(arguments[2])
 	fmt.Println("ready")
-	go forward(one, other, roundTrip/2)
-	forward(other, one, roundTrip/2)
+	out, back := direction{from: one, to: other}, direction{from: other, to: one}
+	for buffer := make([]byte, 1<<16); ; time.Sleep(batchPeriod) {
+		out.forward(buffer, roundTrip/2)
+		back.forward(buffer, roundTrip/2)
+	}
 }
 
-func openTUN(name string) *os.File {
-	descriptor, err := syscall.Open("/dev/net/tun", syscall.O_RDWR, 0)
+func openTUN(name string) int {
+	descriptor, err := syscall.Open("/dev/net/tun", syscall.O_RDWR|syscall.O_NONBLOCK, 0)
 	check(err)
 	ifreq := struct {
 		name  [syscall.IFNAMSIZ]byte
@@ -39,21 +46,20 @@ func openTUN(name string) *os.File {
 		syscall.SYS_IOCTL, uintptr(descriptor), syscall.TUNSETIFF, uintptr(unsafe.Pointer(&ifreq))); errno != 0 {
 		check(errno)
 	}
-	return os.NewFile(uintptr(descriptor), name)
+	return descriptor
 }
 
-func forward(from, to *os.File, latency time.Duration) {
-	queue := make(chan packet, queueLength)
-	go func() {
-		for next := range queue {
-			time.Sleep(time.Until(next.due))
-			to.Write(next.data) // This fails only while the device is still down.
-		}
-	}()
-	buffer := make([]byte, 1<<16)
+// forward queues the packets that have arrived, and delivers those that are due.
+func (d *direction) forward(buffer []byte, latency time.Duration) {
 	for {
-		size, err := from.Read(buffer)
+		size, err := syscall.Read(d.from, buffer)
+		if err == syscall.EAGAIN {
+			break
+		}
 		check(err)
-		queue <- packet{append([]byte(nil), buffer[:size]...), time.Now().Add(latency)}
+		d.queue = append(d.queue, packet{append([]byte(nil), buffer[:size]...), time.Now().Add(latency)})
+	}
+	for now := time.Now(); len(d.queue) > 0 && d.queue[0].due.Before(now); d.queue = d.queue[1:] {
+		syscall.Write(d.to, d.queue[0].data) // This fails only while the device is still down.
 	}
 }
