@@ -38,7 +38,8 @@ libraries = [
   dependency('openssl', version: '>= 3.0', static: static),
   # Older releases have known request-smuggling faults.
   dependency('libllhttp', version: '>= 9.2.1', static: static),
-  dependency('libnghttp2', version: '>= 1.52', static: static),
+  # In 1.67 and 1.68, one malformed request ends every call on its connection.
+  dependency('libnghttp2', version: ['>= 1.52', '!= 1.67.0', '!= 1.67.1', '!= 1.68.0', '!= 1.68.1'], static: static),
   dependency('CLI11', version: '>= 2.1'),
   dependency('nlohmann_json', version: '>= 3.11'),
 ]

@@ -1,11 +1,14 @@
 #include "hookgate/app/supervisor.h"
 
+#include <nghttp2/nghttp2.h>
+
 #include <csignal>
 
 #include "hookgate/app/commands.h"
 #include "hookgate/base/log.h"
 #include "hookgate/base/text.h"
 #include "hookgate/net/sockets.h"
+#include "hookgate/tls/session.h"
 
 namespace hookgate::app {
 namespace {
@@ -17,6 +20,15 @@ constexpr Duration listen_retry = 100ms;
 constexpr Duration idle_poll = 5ms;
 /// Whoever learns a ticket key can read the TLS 1.2 sessions that it covered.
 constexpr Duration ticket_key_life = 6h;
+
+/// The library is shared, so it may not be the one that the build accepted.
+void check_nghttp2() {
+    const nghttp2_info& library = *nghttp2_version(0);
+    if (library.version_num < 0x014300 || library.version_num >= 0x014500) return;
+    tls::disable_http2();
+    log::warning("HTTP/2 is off, because this nghttp2 ends a connection for the fault of one stream",
+                 {{"nghttp2", library.version_str}, {"fix", "install a version other than 1.67 or 1.68"}});
+}
 
 /// Keeps the running value of each setting that cannot change, and says which ones differed.
 Reasons keep_fixed_settings(config::Settings& wanted, const config::Settings& running) {
@@ -56,6 +68,7 @@ Supervisor::Supervisor(config::Invocation invocation, config::Settings settings,
       on_terminate_(loop_, SIGTERM, [this] { stop(false); }),
       on_interrupt_(loop_, SIGINT, [this] { stop(true); }),
       on_hangup_(loop_, SIGHUP, [this] { begin_reload(); }) {
+    check_nghttp2();
     const size_t workers = next_.workers = resources_.workers(settings);
     Sites sites = components_.sites(settings);
     adopt(std::make_shared<const config::Settings>(std::move(settings)), std::move(sites));

@@ -204,6 +204,7 @@ void Http2::on_data(std::string_view bytes) {
         return terminate(NGHTTP2_ENHANCE_YOUR_CALM);
     }
     if (result < 0) return terminate(NGHTTP2_PROTOCOL_ERROR);
+    if (const uint32_t error = frame_checker_.check(bytes, session_.get())) return terminate(error);
     if (!keep_head(
             std::min(std::max(block_size_, head_ ? head_->size() : 0), connection_.head_limits().size)))
         return terminate(NGHTTP2_ENHANCE_YOUR_CALM);

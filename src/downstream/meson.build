@@ -3,6 +3,7 @@ sources += files(
   'connection.cpp',
   'http1.cpp',
   'http2.cpp',
+  'http2_frame_checker.cpp',
   'http2_head.cpp',
   'http2_stream.cpp',
   'server.cpp',

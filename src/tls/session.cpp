@@ -13,6 +13,8 @@ namespace {
 constexpr std::string_view protocols = "\x02h2\x08http/1.1\x08http/1.0";
 /// HTTP/2 forbids CBC ciphers, and a caller may hang up on meeting both.
 constexpr std::string_view protocols_with_cbc = "\x08http/1.1\x08http/1.0\x02h2";
+constexpr std::string_view protocols_without_http2 = "\x08http/1.1\x08http/1.0";
+bool offers_http2 = true;
 /// OpenSSL would keep 128 KiB of hello for each caller that stalls. This fits any real one, with its
 /// certificates.
 constexpr uint64_t most_handshake_bytes = uint64_t{32} * 1024;
@@ -155,8 +157,10 @@ struct Session::Callbacks {
     static int on_protocols(SSL* ssl, const unsigned char** chosen, unsigned char* chosen_size,
                             const unsigned char* offered, unsigned offered_size, void* /*unused*/) {
         const SSL_CIPHER* const cipher = SSL_get_pending_cipher(ssl);
-        const std::string_view ours =
-            cipher != nullptr && SSL_CIPHER_is_aead(cipher) == 0 ? protocols_with_cbc : protocols;
+        const bool uses_cbc = cipher != nullptr && SSL_CIPHER_is_aead(cipher) == 0;
+        const std::string_view ours = !offers_http2 ? protocols_without_http2
+                                      : uses_cbc    ? protocols_with_cbc
+                                                    : protocols;
         unsigned char* match = nullptr;
         const int result =
             SSL_select_next_proto(&match, chosen_size, reinterpret_cast<const unsigned char*>(ours.data()),
@@ -277,6 +281,10 @@ Session::Status Session::status_after(int result) {
     const Fault::Kind kind = kind_of(ERR_GET_REASON(ERR_peek_error()));
     fault_ = std::make_unique<Fault>(Fault{kind, take_error()});
     return Status::failed;
+}
+
+void disable_http2() {
+    offers_http2 = false;
 }
 
 bool Session::speaks_http2() const {

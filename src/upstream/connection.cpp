@@ -74,7 +74,7 @@ void Connection::say_goodbye() {
 
 bool Connection::may_be_unseen() const {
     if (reply_begun_) return false;
-    return !has_sent() || (is_tcp_ && calls_ > 1 && stream_->acknowledged() <= sent_before_call_);
+    return !has_sent() || (is_tcp_ && stream_->acknowledged() <= sent_before_call_);
 }
 
 size_t Connection::room() {

@@ -40,14 +40,3 @@ TEST_CASE("the tightest cgroup limit on the way up counts, in either version") {
     CHECK(v1.memory == 30 * MiB);
     CHECK(on_large_node({{"/cpu.cfs_quota_us", "-1"}, {"/cpu.cfs_period_us", "100000"}}).cpus == 128);
 }
-
-TEST_CASE("limits shrink to fit memory and descriptors, and never grow with them") {
-    CHECK(on_large_node({}).max_connections({}) == 4096);
-    CHECK(on_large_node({}).buffer_memory({}) == 16 * MiB);
-    CHECK(app::Resources{.descriptors = 1024}.max_connections({}) == 448);
-
-    const app::Resources small{.memory = 30 * MiB, .descriptors = 65536};
-    CHECK(small.buffer_memory({}) == 10 * MiB);
-    CHECK(small.max_connections({}) == 341);
-    CHECK(small.max_connections({.connections = 1000}) == 1000);
-}

@@ -257,4 +257,5 @@ def test_a_last_frame_that_overruns_its_window_does_not_complete_the_body(proxy,
     verdict = caller.verdict(3)
     wait_until(lambda: backend.open_connections == 0)
     # Should the frame come in parts after all, the window opens in time.
-    assert (verdict, len(backend.calls)) in [("reset FLOW_CONTROL_ERROR", 2), (200, 3)]
+    assert (verdict, len(backend.calls)) in [
+        ("reset FLOW_CONTROL_ERROR", 2), ("goaway FLOW_CONTROL_ERROR", 2), (200, 3)]

@@ -81,7 +81,6 @@ Scene::Scene() : backend(stage().backend), loop_(stage().loop), descriptors_(ope
 void Scene::publish() {
     if (!published_settings_ || *published_settings_ != settings_)
         published_settings_ = std::make_shared<config::Settings>(settings_);
-    totals_.buffer_memory.set_limit(settings_.limits.buffer_memory.value_or(4 * MiB));
     const proxy::SiteView site{.settings = {published_settings_, published_settings_->sites.data()},
                                .stats = stats_,
                                .state = gate::site_state(true, {&view_.availability, 1}),
@@ -93,7 +92,7 @@ void Scene::publish() {
                         .sites = {std::make_shared<proxy::SiteView>(site)},
                         .tls = stage().tls,
                         .phase = phase_,
-                        .max_connections = 8});
+                        .capacity = overload::Capacity::plan(settings_.limits, 30 * MiB, 1024, 1)});
     if (context_) {
         context_->apply(snapshot);
         server_->on_snapshot();
@@ -107,8 +106,8 @@ Caller& Scene::add_caller(bool speaks_http2) {
     ensure(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends.data()) == 0, "a pair of sockets");
     const int small_buffer = 16 * KiB;
     setsockopt(ends[0], SOL_SOCKET, SO_SNDBUF, &small_buffer, sizeof small_buffer);
-    totals_.connections.add();
-    if (server_->adopt(Descriptor(ends[0]), *Ip::parse("192.0.2.1"))) totals_.connections.add(-1);
+    totals_.usage.connections.add();
+    server_->adopt(Descriptor(ends[0]), *Ip::parse("192.0.2.1"));
 
     Caller& caller = callers.emplace_back(Descriptor(ends[1]), speaks_http2);
     while (!caller.secured() && caller.connected()) {
@@ -207,7 +206,7 @@ void Scene::settle() {
 /// The peers stay as the script left them, however stubborn. Only timeouts can free the proxy.
 void Scene::wind_down() {
     if (view_.availability == Availability::holding) report_check(3);
-    for (int waits = 0; totals_.connections.value() > 0; ++waits) {
+    for (int waits = 0; totals_.usage.connections.value() > 0; ++waits) {
         ensure(waits < 1000, "timeouts to end every connection");
         frozen_time += 121s;
         settle();
@@ -216,8 +215,10 @@ void Scene::wind_down() {
     callers_read_ = backend_reads_ = true;
     settle();
 
-    ensure(totals_.connections.value() == 0 && stats_->held_calls.value() == 0, "counters to return to zero");
-    ensure(totals_.buffer_memory.used() == 0, "the budget to be given back");
+    ensure(totals_.usage.connections.value() == 0 && stats_->held_calls.value() == 0,
+           "counters to return to zero");
+    ensure(totals_.usage.buffer_memory.used() == 0 && totals_.usage.window_memory.used() == 0,
+           "the budgets to be given back");
     ensure(!backend.has_connections(), "no connection to the backend to be left");
     for (Caller& caller : callers) {
         ensure(!caller.connected(), "no connection to a caller to be left");

@@ -17,7 +17,7 @@ struct Step {
     uint8_t take_number();
 };
 
-/// A worker's whole front and proxy, between callers and a backend, on a loop that is turned by hand and a
+/// A worker's whole data path, between callers and a backend, on a loop that is turned by hand and a
 /// clock that stands still. The steps that every script has:
 ///
 ///     ~sTEXT  say TEXT           ~1TEXT  a byte at a time    ~bN  say 2N KiB of filler

@@ -7,6 +7,7 @@
 
 #include "hookgate/net/deadline.h"
 #include "support/catch.h"
+#include "support/loop.h"
 
 using namespace hookgate;
 using namespace std::chrono_literals;
@@ -34,18 +35,7 @@ struct Side final : net::Stream::Reader {
     bool has_room_again = false;
 };
 
-struct Turning {
-    template <class Condition>
-    bool until(const Condition& holds) {
-        const Instant limit = loop.now() + 10s;
-        while (!holds() && loop.now() < limit) uv_run(loop.uv(), UV_RUN_NOWAIT);
-        return holds();
-    }
-
-    net::Loop loop;
-};
-
-struct Connected : Turning {
+struct Connected : test::ManualLoop {
     static std::array<int, 2> make_pair() {
         std::array<int, 2> made{};
         REQUIRE(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, made.data()) == 0);
@@ -55,14 +45,6 @@ struct Connected : Turning {
     std::array<int, 2> sockets = make_pair();
     Side writer{loop, sockets[0]};
     Side reader{loop, sockets[1]};
-};
-
-struct Alarm final : net::Deadline {
-    Alarm(std::string& into, char its_name) : rung(into), name(its_name) {}
-    void on_deadline(const net::Deadlines& /*expired*/) override { rung += name; }
-
-    std::string& rung;
-    char name;
 };
 
 }  // namespace
@@ -120,14 +102,14 @@ TEST_CASE_METHOD(Connected, "a stream waits for what is due, and lowers its mark
     }
 }
 
-TEST_CASE_METHOD(Turning, "deadlines expire in the order of their last start") {
+TEST_CASE_METHOD(test::ManualLoop, "deadlines expire in the order of their last start") {
     std::string rung;
     net::Deadlines deadlines(loop, 1h);
-    Alarm a(rung, 'a');
-    Alarm b(rung, 'b');
-    Alarm c(rung, 'c');
-    for (Alarm* alarm : {&a, &b, &c, &a}) deadlines.start(*alarm);
-    c.cancel_deadline();
+    net::Deadline a([&] { rung += 'a'; });
+    net::Deadline b([&] { rung += 'b'; });
+    net::Deadline c([&] { rung += 'c'; });
+    for (net::Deadline* deadline : {&a, &b, &c, &a}) deadlines.start(*deadline);
+    c.cancel();
     CHECK_FALSE(deadlines.expire_oldest(1min));
 
     deadlines.set_length(1ms);

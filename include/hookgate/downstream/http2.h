@@ -7,6 +7,7 @@
 #include <string>
 
 #include "hookgate/downstream/connection.h"
+#include "hookgate/downstream/http2_frame_checker.h"
 #include "hookgate/downstream/reset_limiter.h"
 
 namespace hookgate::downstream {
@@ -84,6 +85,7 @@ private:
     Connection& connection_;
     net::Stream& stream_;
     std::unique_ptr<nghttp2_session, Delete> session_;
+    Http2FrameChecker frame_checker_;
     std::optional<Http2Head> head_;  ///< Header blocks cannot interleave, so one serves all streams.
     List<Http2Listing> calls_;       ///< Owned: each is retired when its stream closes.
     size_t open_calls_ = 0;

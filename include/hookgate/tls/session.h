@@ -100,4 +100,7 @@ private:
     bool established_ = false;
 };
 
+/// Leaves h2 out of ALPN from now on. Call it before any thread starts.
+void disable_http2();
+
 }  // namespace hookgate::tls
