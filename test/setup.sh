@@ -17,6 +17,30 @@ need_test_tools() {
         openssl systemd
     need_program haproxy haproxy
     if [[ $system == "debian 12" ]]; then need_program promtool prometheus; else need_program promtool promtool; fi
+    need_receivers
+}
+
+# The receivers of docs/receivers.md, and nginx to compare with.
+need_receivers() {
+    need php-cli python3-django node-cors ruby-sinatra ruby-webrick
+    # Sinatra 4 starts its server through rackup.
+    [[ $system == "debian 12" ]] || need ruby-rackup
+    need_program webhook webhook
+    need_program nginx nginx
+    npm_install "$root/test/e2e/backends" "$fetched/npm"
+}
+
+# npm_install PROJECT FOLDER: puts the packages of PROJECT's lock file in FOLDER/node_modules.
+# Write that file with `npm install --package-lock-only --omit-lockfile-registry-resolved`.
+npm_install() {
+    cmp -s "$1/package-lock.json" "$2/installed.json" && return
+    # Node.js from elsewhere than Debian brings its own npm, and conflicts with Debian's.
+    command -v npm >/dev/null || need npm
+    say "Installing the npm packages of $1 into $2"
+    mkdir -p "$2"
+    cp "$1"/package{,-lock}.json "$2"
+    (cd "$2" && npm ci --ignore-scripts --no-audit --no-fund --no-update-notifier >&2)
+    cp "$1/package-lock.json" "$2/installed.json"
 }
 
 need_cluster_tools() {

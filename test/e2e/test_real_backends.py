@@ -1,28 +1,13 @@
 """Servers that know nothing of hookgate work behind it, and signatures still verify."""
 
-import hmac
 import random
-import sys
-from pathlib import Path
 
 import pytest
 
 from harness import wire
 from harness.load import Load
 from harness.ports import free_port
-from harness.process import Process
-
-SECRET = "shared with the sender"
-SERVERS = {
-    # gunicorn binds to every address when it is given only $PORT.
-    "flask": [sys.executable, "-m", "gunicorn", "--bind=127.0.0.1:{port}", "flask_hook:app"],
-    "express": ["node", "express_hook.js"],
-    "http.server": [sys.executable, "stdlib_hook.py"],
-}
-
-
-def signature(body):
-    return hmac.new(SECRET.encode(), body, "sha256").hexdigest()
+from harness.receivers import Receiver, signature
 
 
 def signed(body):
@@ -37,15 +22,14 @@ def verified(reply, body):
     return (reply.status, reply.text) == (200, signature(body))
 
 
-@pytest.mark.parametrize("server", SERVERS)
+@pytest.mark.parametrize("server", ["flask", "express", "http.server"])
 def test_signed_deliveries_verify(hookgate, own, tmp_path, server):
     port = free_port()
-    proxy = hookgate.start(backend=f"http://127.0.0.1:{port}", route="/hook")
+    # http.server answers OPTIONS with 501 on every path, which tells nothing.
+    check = {"route_method": None, "no_route_check": True} if server == "http.server" else {}
+    proxy = hookgate.start(backend=f"http://127.0.0.1:{port}", route="/hook", **check)
     proxy.wait_unready(port)
-    env = {"PORT": str(port), "SECRET": SECRET, "NODE_PATH": "/usr/share/nodejs"}
-    process = own(Process([word.format(port=port) for word in SERVERS[server]], tmp_path / "server.log", env,
-                          cwd=Path(__file__).parent / "backends"))
-    process.wait_until(proxy.ready)
+    own(Receiver(server, tmp_path / server, port)).wait_until(proxy.ready)
 
     connection = proxy.connect()
     untidy = '{ "b":1,\r\n\t"a" : "caf\u00e9\\u00e9" }\n'.encode()

@@ -1,0 +1,5 @@
+<?php
+// Acts on every request, whatever its method or body. A delivery may say how many seconds its work takes.
+$event = json_decode(file_get_contents("php://input"));
+file_put_contents(getenv("RUNS"), ($event->id ?? "") . "\n", FILE_APPEND);
+sleep($event->seconds ?? 0);
