@@ -60,9 +60,10 @@ class Host(Booted):
 
 @pytest.fixture
 def boot(installed, ca, tmp_path):
-    installed.run("""rm -rf /etc/hookgate/tls /etc/letsencrypt /etc/systemd/system/hookgate*
-        sed 's|/webhook|/validate|' /usr/share/hookgate/hookgate.toml >/etc/hookgate/hookgate.toml
-        sed 's|/webhook|/validate|' /usr/share/hookgate/certbot.toml >/etc/hookgate/public.toml
+    installed.run("""rm -rf /etc/hookgate/* /etc/letsencrypt /etc/systemd/system/hookgate*
+        for_demo='s|/webhook|/validate|; s|^no-route-check|admission|'
+        sed "$for_demo" /usr/share/hookgate/hookgate.toml >/etc/hookgate/hookgate.toml
+        sed "$for_demo" /usr/share/hookgate/certbot.toml >/etc/hookgate/public.toml
         systemctl disable hookgate""")
     with contextlib.ExitStack() as stack:
         yield lambda: stack.enter_context(Host(installed, ca, tmp_path))
@@ -164,3 +165,44 @@ def test_upgrade_restarts_without_waiting_and_removal_stops(boot):
         assert host.show("MainPID") == "0"
     finally:
         host.run("dpkg --install /srv/hookgate.deb")
+
+
+def test_upgrade_keeps_the_process_whose_settings_are_refused(boot):
+    host = boot()
+    identity = host.issue()
+    host.run("systemctl start --no-block hookgate")
+    host.start_webhook()
+    pid = host.show("MainPID")
+    # A bare route, as version 0.1.0 allowed.
+    said = host.run("sed -i /^admission/d /etc/hookgate/hookgate.toml; dpkg --install /srv/hookgate.deb")
+    assert re.search(r"hookgate.toml:\d+: route: .*\n.*systemctl restart --no-block hookgate.service", said)
+    assert stays(lambda: host.show("MainPID") == pid, 2)
+    host.wait_served(identity)
+
+    # What counts is the command line of the next start, not that of the running process.
+    host.run("""mkdir /etc/systemd/system/hookgate.service.d; cd /etc/systemd/system/hookgate.service.d
+        mv /etc/hookgate/hookgate.toml '/etc/hookgate/with space.toml'
+        echo 'CHECK=--admission' >/etc/hookgate/options
+        printf '%s\\n' [Service] EnvironmentFile=/etc/hookgate/options EnvironmentFile=-/etc/hookgate/none \\
+            'Environment="HOLD=--hold 1s"' WorkingDirectory=-/etc/hookgate ExecStart= \\
+            'ExecStart=/usr/bin/hookgate --config "with space.toml" $CHECK $HOLD' >override.conf""")
+    assert "keeps running" not in host.run("dpkg --install /srv/hookgate.deb")
+    host.wait("MainPID", f"^(?!({pid}|0)$)")
+    host.wait("ActiveState", "^active$")
+    host.wait_served(identity)
+
+
+def test_upgrade_judges_each_instance_as_its_own_user(boot):
+    host, pids = boot(), {}
+    for number, name in enumerate(["good", "unreadable"]):
+        unit = f"hookgate@{name}"
+        host.run(f"""sed 's/:7080/:708{number}/' /etc/hookgate/hookgate.toml >/etc/hookgate/{name}.toml
+            systemctl start --no-block {unit}""")
+        host.wait("StatusText", "tls.crt", unit)
+        pids[name] = host.show("MainPID", unit)
+    said = host.run("chmod 600 /etc/hookgate/unreadable.toml; dpkg --install /srv/hookgate.deb")
+    assert re.findall(r"(\S+) keeps running", said) == ["hookgate@unreadable.service"]
+    host.wait("MainPID", f"^(?!({pids['good']}|0)$)", "hookgate@good")
+    assert host.show("MainPID", "hookgate@unreadable") == pids["unreadable"]
+    assert host.show("ActiveState") == "inactive"
+    assert host.run("systemctl list-units --failed --no-legend 'run-*'; find /run -name 'hookgate-up*'") == ""
