@@ -152,7 +152,7 @@ std::string Site::host_for_checks() const {
     if (const auto& on_disk = certificate().on_disk; names.empty() && on_disk) names = on_disk->names;
     // A certificate's names are text from outside.
     std::erase_if(names, [](const std::string& name) { return !config::parse_site_name(name); });
-    if (names.empty()) return {};
+    if (names.empty()) return certificate().served ? "localhost" : "";
 
     const auto exact =
         std::find_if(names.begin(), names.end(), [](const auto& name) { return name[0] != '*'; });

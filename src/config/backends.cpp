@@ -32,11 +32,17 @@ Problem no_backend(const Section& section) {
                                      section.spell("backend")));
 }
 
-std::optional<Problem> add_path(Backends& backends, const Section& section, const Backend& parent) {
-    const Backend inherited{.admission = parent.admission,
-                            .route_method = parent.route_method,
-                            .route_missing_statuses = parent.route_missing_statuses,
-                            .hold = parent.hold};
+/// A request that is harmless to one backend may run the hook of another. So a path that has a check of its
+/// own inherits none, and reviews are never inherited from a site whose own backend they were meant for.
+Backend inherited_by(const Section& path, const Section& site, const Backend& parent) {
+    const bool needs_a_check = path.find("health-path") == nullptr;
+    return {.admission = needs_a_check && parent.admission && site.find("backend") == nullptr,
+            .route_method = needs_a_check ? parent.route_method : "",
+            .route_missing_statuses = parent.route_missing_statuses,
+            .hold = parent.hold};
+}
+
+std::optional<Problem> add_path(Backends& backends, const Section& section, const Backend& inherited) {
     const Result<Draft> draft = section.apply_to({.backend = inherited});
     if (!draft) return draft.problem();
     const std::string& prefix = draft->backend.prefix;
@@ -152,11 +158,21 @@ Problem no_harmless_check(const Section& section) {
                     section.spell("no-route-check")));
 }
 
+Problem only_patterns(const Section& section) {
+    return section.blame(
+        "route", "a route with * cannot be asked for, and this backend has no other",
+        fmt::format("add a {} without *, {} with a GET that gives 2xx, or {} to only connect",
+                    section.spell("route"), section.spell("health-path"), section.spell("no-route-check")));
+}
+
 std::optional<Problem> check_readiness_test(const Section& section, const Backend& backend, bool needs_one) {
     if (!backend.health_path.empty() || backend.no_route_check) return std::nullopt;
     if (backend.routes.empty()) return needs_one ? std::optional(nothing_to_check(section)) : std::nullopt;
-    if (backend.admission || !backend.route_method.empty()) return std::nullopt;
-    return no_harmless_check(section);
+    if (!backend.admission && backend.route_method.empty()) return no_harmless_check(section);
+    const auto is_pattern = [](const std::string& route) { return route.find('*') != std::string::npos; };
+    if (needs_one && std::all_of(backend.routes.begin(), backend.routes.end(), is_pattern))
+        return only_patterns(section);
+    return std::nullopt;
 }
 
 }  // namespace
@@ -174,7 +190,8 @@ Result<std::vector<Backend>> build_backends(const Section& section, const Draft&
         return *problem;
     }
     for (const Section& path : section.paths) {
-        if (auto problem = add_path(backends, path, draft.backend)) return *problem;
+        if (auto problem = add_path(backends, path, inherited_by(path, section, draft.backend)))
+            return *problem;
     }
     if (auto problem = check_routes_of_paths(backends)) return *problem;
     if (auto problem = share_out_routes(backends, section, draft.backend.routes)) return *problem;

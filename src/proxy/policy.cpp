@@ -80,8 +80,10 @@ std::shared_ptr<Site> site_for_host(const http::Head& request, const Origin& ori
     if (!origin.server_name.empty() || context.sites().size() == 1 || !site.view->identity) return nullptr;
     const std::string_view name = http::host_of(request.value(Role::host));
     const std::shared_ptr<Site> named = context.site_for(name);
-    const bool fits = named && named.get() != &site && named->settings().client_ca.empty() &&
-                      is_covered(name, site.view->identity->summary.names);
+    const bool fits =
+        named && named.get() != &site && named->settings().client_ca.empty() &&
+        (named->settings().certificate.legacy_callers || !site.settings().certificate.legacy_callers) &&
+        is_covered(name, site.view->identity->summary.names);
     return fits ? named : nullptr;
 }
 

@@ -231,8 +231,9 @@ void Pool::on_failure(upstream::Connection& connection, const upstream::Failure&
     if (connection.sent_strays()) forbid_reuse(no_reuse_after_strays);
     std::erase_if(idle_, [&](const Idle& idle) { return idle.connection.get() == &connection; });
     if (std::erase_if(dialing_, [&](const auto& dial) { return dial.get() == &connection; }) == 0) {
-        // Where the kernel cannot show a restart, the sign of one is a server that stops keeping connections.
-        if (!view_->listener && connection.calls() > 1) recheck();
+        // A server that stops keeping connections may have restarted, even if its listening socket is the
+        // same.
+        if (connection.calls() > 1) recheck();
         return serve_waiting();
     }
 

@@ -22,8 +22,8 @@ bool asks_for_tls(const Fetch::Reply& reply) {
            (says("HTTP request to an HTTPS server") || says("HTTP request was sent to HTTPS port"));
 }
 
-/// It lies beside the route, to meet the same middleware. It keeps the extension, because PHP's servers hand
-/// a path without one to index.php.
+/// It lies beside the route, to meet the same middleware. It keeps the extension, because web servers
+/// choose a handler by that.
 std::string made_up_path(std::string_view route) {
     route = route.substr(0, std::max<size_t>(route.find_last_not_of('/') + 1, 1));
     const std::string_view name = route.substr(route.rfind('/') + 1);

@@ -87,17 +87,16 @@ void Endpoint::probe() {
                                     Fetch::Request{.timeout = check_timeout(timeouts_in_a_row_),
                                                    .on_connected = [this] { on_connected(); }},
                                     [this, trust = next_view_.destination.tls](const Fetch::Reply& reply) {
-                                        if (trust == next_view_.destination.tls)
-                                            return on_probe_end(reply.failure);
+                                        if (trust == next_view_.destination.tls) return on_probe_end(reply);
                                         outdated_probe_.reset();
                                     });
 }
 
 void Endpoint::on_connected() {
     connecting_ = false;
-    // Without the kernel's word, whatever troubled a worker may have been a restart.
+    // Whatever troubled a worker may have been a restart, since a listening socket can outlive its process.
     const net::ListenerLookup::Id listener = listeners_.find(next_view_.destination.addresses);
-    const bool may_be_new = listener ? listener != view_->listener : probing_ > view_->checked;
+    const bool may_be_new = listener != view_->listener || probing_ > view_->checked;
     if (state_ != State::accepting || may_be_new) begin_generation();
     state_ = State::accepting;
     if (!silent()) problem_.reset();
@@ -107,7 +106,8 @@ void Endpoint::on_connected() {
     publish();
 }
 
-void Endpoint::on_probe_end(const std::optional<Failure>& failure) {
+void Endpoint::on_probe_end(const Fetch::Reply& reply) {
+    const std::optional<Failure>& failure = reply.failure;
     probe_.reset();
     if (!failure && connecting_) on_connected();
     connecting_ = false;
@@ -115,8 +115,12 @@ void Endpoint::on_probe_end(const std::optional<Failure>& failure) {
     if (!failure) {
         on_answer();
     } else if (failure->kind == Failure::Kind::timeout) {
-        ++timeouts_in_a_row_;
         silence_.on_timeout(probe_began_, view_->feedback->last_answer(), loop_.now());
+        // A full backlog drops connections too, but then the server is known to listen, or answers others.
+        if (reply.was_dialing && (silent() || state_ == State::refusing) &&
+            !listeners_.find(next_view_.destination.addresses))
+            return on_refusal({Failure::Kind::unreachable, "connection attempts get no answer"});
+        ++timeouts_in_a_row_;
         problem_ = explain(*failure);
         ++next_view_.timeouts;
     } else if (failure->kind == Failure::Kind::shortage) {
@@ -174,6 +178,7 @@ void Endpoint::refuse(Problem problem) {
         begin_generation();
     }
     silence_ = {};
+    timeouts_in_a_row_ = 0;
     problem_ = std::move(problem);
     if (!connecting_) {
         probe_.reset();

@@ -20,6 +20,7 @@ Fetch::Fetch(net::Loop& loop, const Destination& destination, Request request,
                  if (!leaving_)
                      reply_.failure = {Failure::Kind::timeout,
                                        "no answer within " + duration_text(request_.timeout)};
+                 reply_.was_dialing = !connection_->connected();
                  conclude();
              }),
       connection_(net::make_owned<Connection>(loop, destination, static_cast<User&>(*this))) {

@@ -102,7 +102,8 @@ void HealthChecker::attend() {
         if (requests.routes.contains(route.view.id) || (for_other_path && !is_up() && !route.is_served()))
             route.request_check(loop_.now());
     }
-    if (health_) health_->request_check(loop_.now());
+    // Callers choose how often this happens, so it has a limit of its own.
+    if (health_) health_->request_check(std::max(loop_.now(), health_->check_began + health_interval() / 10));
     if (!health_ && for_other_path && is_up()) recheck_a_route();
     update();
 }
@@ -113,6 +114,7 @@ void HealthChecker::update() {
     if (std::exchange(generation_, endpoint_->view()->generation) != endpoint_->view()->generation) {
         if (health_) health_->forget(loop_.now());
         forget_routes();
+        comparisons_ = {};
         silence_ = {};
     }
     start_due_checks();
@@ -145,13 +147,15 @@ void HealthChecker::start_due_checks() {
         std::stable_sort(queue.begin(), queue.end(),
                          [](const auto* a, const auto* b) { return a->next_check < b->next_check; });
         for (PathHealth* const route : queue) {
-            if (running < most_checks_at_once && start_if_due(*route)) ++running;
+            // The last place is for routes that the gate waits for.
+            const size_t most = most_checks_at_once - (route->view.route.optional ? 1 : 0);
+            if (running < most && start_if_due(*route)) ++running;
         }
     }
 
     // The verdict also changes with time alone. A loss in this very turn is timed by publish().
     for (const Instant change : {last_route_came_ + route_patience, gate_.hold_until()}) {
-        if (change > now && !is_up()) wake = std::min(wake, change);
+        if (change > now && (!is_up() || awaits_first_route())) wake = std::min(wake, change);
     }
     wake == PathHealth::never ? timer_.stop() : timer_.start(wake - now);
 }
@@ -185,11 +189,8 @@ void HealthChecker::on_result(PathHealth& path, const Check::Result& result) {
     path.record(result, is_answered ? result.problem : endpoint_->explain(failure), now);
 
     const bool is_health = health_ && &path == &*health_;
-    if (is_health) {
-        const Duration interval =
-            steady_check_interval * (1 + endpoint_.use_count() / health_checks_per_second);
-        path.next_check = std::min(path.next_check, now + interval);
-    }
+    if (is_health) path.next_check = std::min(path.next_check, now + health_interval());
+    has_a_route_ = has_a_route_ || (!is_health && path.is_served());
     if (before == State::passing && path.state == State::failing) {
         // Where restarts cannot be seen, one route that is gone may mean that all are.
         if (is_health || !endpoint_->view()->listener) forget_routes(&path);
@@ -221,7 +222,12 @@ void HealthChecker::on_timeout(PathHealth& path) {
     endpoint_->on_timeout();
 }
 
+Duration HealthChecker::health_interval() const {
+    return steady_check_interval * (1 + endpoint_.use_count() / health_checks_per_second);
+}
+
 void HealthChecker::forget_routes(const PathHealth* except) {
+    has_a_route_ = false;
     last_route_came_ = loop_.now();
     for (PathHealth& route : routes_) {
         if (&route != except) route.forget(loop_.now());
@@ -244,6 +250,20 @@ Readiness HealthChecker::readiness() const {
     return health_ ? health_->readiness() : Readiness::ready;
 }
 
+/// Whether the process may be one that listens before it has any route.
+bool HealthChecker::awaits_first_route() const {
+    return !has_a_route_ && loop_.now() - last_route_came_ < route_patience &&
+           any(routes_, [](const PathHealth& route) { return route.is_asked && !route.view.route.optional; });
+}
+
+/// For what cannot be asked for. It is taken to come with the routes that can.
+Readiness HealthChecker::unasked_readiness() const {
+    if (!awaits_first_route()) return Readiness::ready;
+    return any(routes_, [](const PathHealth& route) { return route.readiness() == Readiness::checking; })
+               ? Readiness::checking
+               : Readiness::lost;
+}
+
 gate::Check HealthChecker::verdict() const {
     if (readiness() != Readiness::ready)
         return readiness() == Readiness::lost ? gate::Check::failed : gate::Check::pending;
@@ -251,7 +271,8 @@ gate::Check HealthChecker::verdict() const {
     const bool lacks_one = any(routes_, [](const PathHealth& route) {
         return !route.is_served() && !route.view.route.optional && !route.is_excused;
     });
-    const bool serves_one = any(routes_, [](const PathHealth& route) { return route.is_served(); });
+    const bool serves_one =
+        !awaits_first_route() && any(routes_, [](const PathHealth& route) { return route.is_served(); });
     const bool has_waited = has_been_up_ || loop_.now() - last_route_came_ >= route_patience;
     if (!lacks_one || (serves_one && has_waited)) return gate::Check::passed;
     return any(routes_, [](const PathHealth& route) { return route.readiness() == Readiness::checking; })
@@ -302,15 +323,16 @@ void HealthChecker::publish() {
         return readiness == Readiness::lost && !was_there ? Readiness::absent : readiness;
     };
     const Readiness shared = readiness();
+    const Readiness unasked = shared == Readiness::ready ? unasked_readiness() : shared;
     const Readiness other_paths =
-        shared == Readiness::ready && availability != gate::Availability::up
+        unasked == Readiness::ready && availability != gate::Availability::up
             ? (verdict() == gate::Check::pending ? Readiness::checking : Readiness::lost)
-            : shared;
+            : unasked;
     BackendView view{view_->feedback, view_->settings, endpoint_->view(), availability,
                      unless_never_there(other_paths, has_been_up_)};
     std::vector<Problem> warnings;
     for (PathHealth& route : routes_) {
-        const Readiness own = shared == Readiness::ready ? route.readiness() : shared;
+        const Readiness own = shared == Readiness::ready && route.is_asked ? route.readiness() : unasked;
         route.was_served = route.was_served || own == Readiness::ready;
         route.view.readiness = unless_never_there(own, route.was_served);
         route.view.verifies_404 = route.state != State::assumed;

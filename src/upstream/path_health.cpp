@@ -24,10 +24,11 @@ void PathHealth::forget(Instant now) {
     next_check = is_asked ? now : never;
 }
 
-void PathHealth::request_check(Instant now) {
+void PathHealth::request_check(Instant soonest) {
     if (state == State::assumed) return;
     // A 404 waits for the check of a route that was there, so that one does not wait its turn.
-    next_check = std::min(next_check, state == State::passing ? now : check_began + shortest_check_interval);
+    next_check =
+        std::min(next_check, state == State::passing ? soonest : check_began + shortest_check_interval);
 }
 
 void PathHealth::record(const Check::Result& result, const Problem& problem, Instant now) {
@@ -36,34 +37,42 @@ void PathHealth::record(const Check::Result& result, const Problem& problem, Ins
     const bool dropped = result.outcome == Outcome::unanswered && !timed_out && !is_own_fault;
     timeouts_in_a_row = timed_out ? timeouts_in_a_row + 1 : 0;
     drops_in_a_row = dropped ? drops_in_a_row + 1 : 0;
-    view.checked = sequence_in_check;
-    if (result.outcome != Outcome::passed)
-        ++(result.outcome == Outcome::failed && result.status == 404 ? view.times_missing
-                                                                     : view.times_undecided);
+    // A slow answer may yet decide, so a 404 that waits for this check waits for the next.
+    if (!timed_out || result.outcome != Outcome::unanswered) {
+        view.checked = sequence_in_check;
+        if (result.outcome == Outcome::failed && result.status == 404) {
+            ++view.times_missing;
+        } else if (result.outcome != Outcome::passed) {
+            ++view.times_undecided;
+        }
+    }
 
     if (result.outcome == Outcome::passed) {
         enter(State::passing, now);
         was_unverifiable = false;
-    } else if (result.outcome == Outcome::inconclusive && state != State::passing) {
+    } else if (result.outcome == Outcome::inconclusive && !is_served()) {
         enter(State::inconclusive, now);
         was_unverifiable = was_unverifiable || now - state_since >= route_patience;
         if (was_unverifiable) enter(State::assumed, now);
     } else if (result.outcome == Outcome::failed ||
-               (dropped && (state != State::passing || drops_in_a_row >= drops_to_fail))) {
+               (dropped && (!is_served() || drops_in_a_row >= drops_to_fail))) {
         enter(State::failing, now);
     }
     finding = result.outcome == Outcome::passed ? std::nullopt : std::optional(problem);
 
     Instant next = never;
-    if (state == State::inconclusive) {
-        next = std::min(now + std::max(now - state_since, shortest_check_interval),
-                        state_since + route_patience);
+    if (state == State::assumed) {
+        // The answers may have been those of a passing fault. The wait doubles, so that they stay few.
+        next = now + std::max(now - state_since, route_patience);
+    } else if (state == State::inconclusive) {
+        next = std::max(std::min(now + (now - state_since), state_since + route_patience),
+                        now + shortest_check_interval);
     } else if (state == State::failing) {
         next = now + backoff_interval(now - state_since, longest_route_interval);
     } else if (result.outcome == Outcome::unanswered) {
         next = timed_out ? now : now + interval_after_drop;
     }
-    next_check = state == State::assumed ? never : std::min(next_check, next);
+    next_check = std::min(next_check, next);
 }
 
 void PathHealth::enter(State next, Instant now) {

@@ -49,7 +49,7 @@ TEST_CASE("webhook-config implies admission for the site's own backend alone") {
     const std::string other = "[[path]]\nprefix = '/git'\nbackend = 'http://git'\nroute = '/git/push'\n";
     CHECK(accepted(load(site)).sites.at(0).backends.at(0).admission);
     check_refused(load(site + other), "/etc/h.toml:9: route", "could run its hook");
-    CHECK(accepted(load(site + "admission = true\n" + other)).sites.at(0).backends.at(0).admission);
+    CHECK(accepted(load(site + other + "admission = true\n")).sites.at(0).backends.at(0).admission);
 }
 
 TEST_CASE("legacy-callers is refused where the API server calls") {
@@ -127,7 +127,7 @@ TEST_CASE("a site's route goes to the longest prefix, on whole segments") {
     CHECK(routes == Strings{"/a/b: /a/b/", "/a: /a, /a/bc", ": /ab"});
 }
 
-TEST_CASE("a path inherits how to hold and how to ask, and nothing else") {
+TEST_CASE("a path inherits how to hold and what means missing, and nothing else") {
     const std::string site = R"(
         cert = "a"
         backend = "https://localhost"
@@ -141,11 +141,25 @@ TEST_CASE("a path inherits how to hold and how to ask, and nothing else") {
     CHECK(backends.at(0) == Backend{.prefix = "/aa",
                                     .url = {Url::Scheme::http, "app", 80},
                                     .health_path = "/up",
-                                    .route_method = "HEAD",
                                     .route_missing_statuses = {410},
                                     .hold = 8s,
                                     .name = "app"});
     CHECK(backends.at(1).hold == 1s);
+}
+
+TEST_CASE(
+    "a path with no health-path inherits route-method, and admission only from a site with no backend") {
+    const std::string path = "[[path]]\nprefix = '/a'\nbackend = 'http://other'\nroute = '/a/deploy'\n";
+    const std::string site = "cert = 'a'\nbackend = 'http://app'\nroute = '/v'\n";
+    CHECK(accepted(load(site + "route-method = 'HEAD'\n" + path)).sites.at(0).backends.at(0).route_method ==
+          "HEAD");
+    CHECK(accepted(load("cert = 'a'\nadmission = true\n" + path)).sites.at(0).backends.at(0).admission);
+    check_refused(load(site + "admission = true\n" + path), "/etc/h.toml:8: route", "could run its hook");
+}
+
+TEST_CASE("patterns alone are no check") {
+    check_refused(load("cert = 'a'\nbackend = 'http://app'\nroute = '/hooks/*'\nadmission = true\n"),
+                  "/etc/h.toml:3: route", "cannot be asked for");
 }
 
 TEST_CASE("a site with paths needs no backend of its own") {

@@ -1,6 +1,7 @@
 """hookgate sends a backend few requests of its own, and only those that are known to be harmless."""
 
 import json
+import time
 
 import pytest
 
@@ -35,7 +36,7 @@ def test_a_route_with_no_way_to_check_it_is_a_settings_error(hookgate, backend, 
     ({"no_route_check": True}, set()),
     ({"no_route_check": True, "admission": True}, set()),
     ({"health_path": "/health", "route_method": None}, {"/health"}),
-    ({"route": "/hooks/*"}, set()),
+    ({"route": "/hooks/*", "health_path": "/health"}, {"/health"}),
 ], ids=["no-route-check", "no-route-check-admission", "health-path", "pattern"])
 def test_other_routes_are_never_asked_for(hookgate, backend, options, allowed):
     backend.route("/health")
@@ -159,3 +160,35 @@ def test_routes_that_cannot_be_verified_are_served_in_the_end_and_at_once_after_
     backend.start()
     assert proxy.wait_ready().call().status == 200
     assert asked(backend)[so_far:].count("/validate") == 1
+
+
+def test_a_route_that_could_not_be_verified_is_asked_for_again(hookgate, backend):
+    answer, backend.answer_check = backend.answer_check, lambda *_: wire.reply(500)
+    proxy = hookgate.serve()
+    assert proxy.metric("degraded", reason="route_unverifiable") == 1
+    backend.answer_check = answer
+    wait_until(lambda: proxy.site()["warnings"] == [])
+
+
+def test_what_one_process_answered_proves_nothing_about_the_next(proxy, backend):
+    backend.stop()
+    proxy.wait_unready("refused")
+    backend.answer_check = lambda *_: wire.reply(204, None)
+    backend.start(routes=[])
+    proxy.wait_unready("cannot tell")
+
+
+def test_calls_cannot_have_the_health_path_asked_for_without_limit(hookgate, backend):
+    backend.route("/healthz")
+    backend.route(handler=wire.reply(404, b"no such order"))
+    caller = hookgate.serve(health_path="/healthz").connect()
+    so_far, began = len(backend.checks), time.monotonic()
+    assert {caller.call().status for _ in range(200)} == {404}
+    times_asked = sum(check.path == "/healthz" for check in backend.checks[so_far:])
+    assert times_asked <= 2 + 10 * (time.monotonic() - began)
+
+
+def test_a_certificate_with_no_host_name_does_not_stop_the_checks(hookgate, backend, certs, ca):
+    certs.swap_symlink(ca.issue((), "Webhook Server"))
+    hookgate.serve(legacy_callers=True)
+    assert {check.get("Host") for check in backend.checks} == {"localhost"}

@@ -9,10 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness import wire
-from harness.backend import BackendProcess, Pause
+from harness.backend import Backend, BackendProcess, Pause
+from harness.isolation import ran_in_own_network
 from harness.load import Load
 from harness.ports import free_port
-from harness.waiting import PATIENCE, stays
+from harness.process import program
+from harness.waiting import PATIENCE, stays, wait_until
 
 
 def is_live(proxy):
@@ -112,3 +114,25 @@ def test_no_call_starves_behind_a_kept_connection(hookgate, serial_backend):
         assert max(pool.map(overtaken, [b"present", b"absent"] * 20)) < 50
     assert load.failures == []
     proxy.stop()
+
+
+def test_the_applications_404_waits_for_a_slow_check(proxy, backend):
+    pause, usual = Pause(), backend.answer_check
+    answers = iter([pause])
+    backend.answer_check = lambda check, on: next(answers, usual)(check, on)
+    backend.route(handler=wire.reply(404, b"no such order"))
+    assert proxy.call().body == b"no such order"
+    pause.release()
+
+
+def test_a_host_that_answers_no_connection_is_lost(request, tmp_path, hookgate, own):
+    if ran_in_own_network(request, tmp_path, f"{program('ip')} address add 192.0.2.1/32 dev lo"):
+        return
+    backend = own(Backend(host="192.0.2.1")).start()
+    proxy = hookgate.serve(backend=backend.url, hold="0s")
+    backend.drop_new_connections()
+    proxy.wait_unready("connection attempts get no answer")
+    wait_until(proxy.refuses)
+    backend.stop()
+    backend.start()
+    assert proxy.wait_ready().call().status == 200

@@ -55,10 +55,11 @@ def test_a_caller_that_gives_up_has_the_backend_checked(proxy, backend):
     pause.release()
 
 
-def test_a_withheld_404_waits_for_one_check_only(proxy, backend):
+def test_a_withheld_404_that_no_check_decides_ends_with_the_backend_timeout(hookgate, backend):
+    proxy = hookgate.serve(backend_timeout="500ms")
     backend.answer_check = lambda call, connection: connection.ends() and CLOSE
     backend.routes.clear()
-    assert proxy.call(body=b"x").status == 502
+    assert proxy.call(body=b"x").status == 504
     assert proxy.ready()
 
 

@@ -100,3 +100,17 @@ def test_on_another_host_a_restart_shows_in_the_connections_that_it_ends(request
         backend.route()
         assert caller.read_reply().status == 200
     assert len(backend.calls) == 40
+
+
+def test_a_restart_that_keeps_the_listening_socket_shows_in_the_connections_that_it_ends(hookgate, backend):
+    caller = hookgate.serve(hold="1m").connect()
+    for _ in range(10):
+        assert [caller.call().status for _ in range(3)] == [200] * 3
+        backend.routes.clear()
+        checks = len(backend.checks)
+        backend.end_connections()
+        wait_until(lambda: len(backend.checks) > checks)
+        caller.send(wire.request())
+        backend.route()
+        assert caller.read_reply().status == 200
+    assert backend.strays == []

@@ -92,6 +92,15 @@ def test_it_holds_for_one_site_and_ends_with_a_reload(hookgate, tmp_path, ca, ow
         proxy.connect(sender, name=old.name, session=session)
 
 
+def test_a_host_field_does_not_lead_from_it_to_another_site(hookgate, tmp_path, ca, own):
+    old, new = (Site(name, tmp_path, ca, own) for name in ("old.test", "new.test"))
+    old.certs.swap_symlink(ca.issue(names=[old.name, new.name, "127.0.0.1"]))
+    sites = [{**old.options, "legacy_callers": True}, new.options]
+    proxy = hookgate.serve(config=SettingsFile(tmp_path).write(site=sites))
+    assert new.call(proxy.connect(old_sender(ca), name="127.0.0.1")).status == 421
+    assert new.backend.calls == []
+
+
 def test_a_certificate_with_only_a_common_name(hookgate, certs, ca):
     certs.swap_symlink(ca.issue((), NAME))
     hookgate.start(name=NAME).wait_unready("no subject alternative name", "set legacy-callers")

@@ -108,7 +108,7 @@ def assert_promtool_accepts(metrics):
 def test_metrics_satisfy_promtool_and_are_all_documented(hookgate, certs, backend, ca):
     certs.remove()
     backend.route("/health", wire.reply(500, b'a "quoted" \\ \xff line'))
-    proxy = hookgate.start(health_path="/health")
+    proxy = hookgate.start(health_path="/health", name=NAME)
     proxy.wait_unready(certs.path, "quoted")
     waiting = proxy.probe("/metrics")
     assert waiting.get("Content-Type").startswith("text/plain")

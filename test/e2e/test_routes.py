@@ -8,7 +8,7 @@ from harness.callers import assert_invites_retry
 from harness.mock_api import MockApi, client_config, webhook, webhooks
 from harness.pki import Authority
 from harness.sites import SettingsFile
-from harness.waiting import stays
+from harness.waiting import stays, wait_until
 
 BOTH = ["/validate", "/mutate"]
 
@@ -82,7 +82,7 @@ def test_a_route_whose_check_hangs_does_not_hold_up_another(hookgate, backend):
 def test_a_pattern_serves_only_routes(hookgate, backend):
     for path in ["/hooks/42", "/hooks/a/b", "/hooks", "/admin", "/hooks/../admin"]:
         backend.route(path)
-    proxy = hookgate.serve(route="/hooks/*", only_routes=True)
+    proxy = hookgate.serve(route="/hooks/*", no_route_check=True, only_routes=True)
     assert {path: proxy.call(target=path).status for path in backend.routes} == {
         "/validate": 404, "/hooks/42": 200, "/hooks/a/b": 200, "/hooks": 404, "/admin": 404,
         "/hooks/../admin": 404}
@@ -135,3 +135,38 @@ def test_a_renewal_waits_until_it_would_serve_as_many_webhooks(hookgate, api, ca
     proxy.wait_metric("certificate_loads_total", 2)
     proxy.wait_served(renewed, context=successor.trust)
     assert proxy.site()["warnings"] == proxy.lines("port closed") == []
+
+
+@pytest.mark.parametrize("routes", [["/validate"], ["/validate", "/hooks/*"]])
+def test_after_a_restart_patterns_and_other_paths_wait_for_the_first_route(hookgate, backend, routes):
+    backend.route("/hooks/42")
+    caller = hookgate.serve(route=routes, hold="1m").connect()
+    for _ in range(5):
+        backend.stop()
+        backend.start(routes=[])
+        checks = len(backend.checks)
+        caller.send(wire.request(target="/hooks/42"))
+        wait_until(lambda: len(backend.checks) > checks + 1)
+        backend.route("/hooks/42")
+        backend.route()
+        assert caller.read_reply().status == 200
+    assert backend.strays == []
+
+
+def test_a_pattern_is_served_while_the_route_beside_it_is_lost(hookgate, backend):
+    backend.route("/hooks/42")
+    proxy = hookgate.serve(route=["/validate", "/hooks/*"], hold="0s")
+    del backend.routes["/validate"]
+    assert_invites_retry(proxy.call())
+    assert proxy.call(target="/hooks/42").status == 200
+
+
+def test_ignored_webhooks_whose_checks_hang_do_not_delay_the_gate(hookgate, api, ca, backend):
+    pause, answer = Pause(), backend.answer_check
+    backend.answer_check = lambda check, on: (pause if check.path.startswith("/spare") else answer)(check, on)
+    proxy = hookgate.start(**{**api.options, "route": None, "route_method": None})
+    spares = [webhook(f"spare{n}", client_config(ca.pem, path=f"/spare{n}"), "Ignore") for n in range(8)]
+    api.show(webhooks(*spares, webhook("needed", client_config(ca.pem))))
+    proxy.wait_ready()
+    assert "/validate" in [check.path for check in backend.checks[:4]]
+    pause.release()

@@ -12,6 +12,7 @@ http2      HTTP/2 callers, strict and raw
 callers    calls made step by step, over either protocol
 stalls     callers that stop part of the way through
 backend    a recording, scriptable webhook, in this process or in its own
+receivers  real webhook servers, which count the runs of their hooks
 load       callers that verify and never retry
 sites      several sites, and a settings file to reload
 haproxy    HAProxy as a load balancer

@@ -114,6 +114,16 @@ class Backend:
             self._acceptor.join()
             self._listener = None
 
+    def drop_new_connections(self):
+        """They get no answer at all, as from a host that is gone."""
+        _drop_new_connections(self._listener)
+
+    def end_connections(self):
+        """Leaves the port open, as when a socket-activated server exits."""
+        for handle in list(self._open):
+            with contextlib.suppress(OSError):
+                handle.shutdown(socket.SHUT_RDWR)
+
     def _accept(self, stop_signal):
         events = select.poll()
         events.register(self._listener, select.POLLIN)

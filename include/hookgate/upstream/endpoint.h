@@ -61,7 +61,7 @@ private:
     void on_time();
     void probe();
     void on_connected();
-    void on_probe_end(const std::optional<Failure>& failure);
+    void on_probe_end(const Fetch::Reply& reply);
     void refuse(Problem problem);
     void begin_generation();
     void schedule();

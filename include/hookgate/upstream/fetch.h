@@ -31,6 +31,7 @@ public:
         std::string retry_after;
         std::string body;
         std::optional<Failure> failure;  ///< May follow a head.
+        bool was_dialing = false;        ///< Time ran out before the server's host had answered.
     };
 
     /// `on_done` is called once, and never from the constructor.

@@ -51,10 +51,13 @@ private:
     void start_check(PathHealth& path);
     void on_result(PathHealth& path, const Check::Result& result);
     void on_timeout(PathHealth& path);
+    Duration health_interval() const;
     void forget_routes(const PathHealth* except = nullptr);
     void recheck_a_route(const PathHealth* except = nullptr);
 
     Readiness readiness() const;
+    bool awaits_first_route() const;
+    Readiness unasked_readiness() const;
     gate::Check verdict() const;
     std::vector<Problem> find_problems() const;
     bool first_checks_are_over() const;
@@ -75,6 +78,7 @@ private:
     gate::Backend gate_;
     gate::Silence silence_;
     Instant last_route_came_;
+    bool has_a_route_ = false;  ///< A check has shown one, since all were last forgotten.
     bool has_been_up_ = false;
     bool has_checked_ = false;
     std::vector<Problem> problems_;

@@ -25,7 +25,7 @@ struct PathHealth {
     /// What is known was about another process.
     void forget(Instant now);
     /// A call has met trouble, or is waiting.
-    void request_check(Instant now);
+    void request_check(Instant soonest);
     /// Takes a check's result, unless the server could not be reached at all. `problem` explains it.
     void record(const Check::Result& result, const Problem& problem, Instant now);
 
