@@ -253,8 +253,8 @@ void Pool::on_failure(Connection& connection, const Failure& failure) {
     if (connection.sent_strays()) forbid_reuse(no_reuse_after_strays);
     if (!take(dialing_, connection)) {
         take(idle_, connection);
-        // Where the kernel cannot show a restart, the sign of one is a server that stops keeping connections.
-        if (!timed_out && !view_->listener && connection.calls() > 1) recheck();
+        // A server that stops keeping connections may have restarted, even if its listening socket is the same.
+        if (!timed_out && connection.calls() > 1) recheck();
         return;
     }
     log::repeating(view_->url, "cannot connect to the backend",

@@ -12,7 +12,12 @@ http2      HTTP/2 callers, strict and raw
 callers    calls made step by step, over either protocol
 stalls     callers that stop part of the way through
 backend    a recording, scriptable webhook, in this process or in its own
+receivers  real webhook servers, which count the runs of their hooks
 load       callers that verify and never retry
+crowd      thousands of callers in Go, and their backend
+memory     a container's memory limit, and samples of what is used
+hosts      network namespaces in which to start programs
+link       two hosts joined by a delayed link
 sites      several sites, and a settings file to reload
 haproxy    HAProxy as a load balancer
 kube       kube-apiserver and etcd
