@@ -77,7 +77,7 @@ void Connection::on_data(std::string_view bytes) {
 }
 
 std::optional<tls::Offer> Connection::on_hello(std::string_view name) {
-    context().overload.track(evictable_, overload::Evictable::Kind::connection);
+    context().overload.track(evictable_, eviction_kind());
     origin_.server_name = name;
     site_ = context().site_for(name);
 
@@ -192,6 +192,7 @@ http::HeadLimits Connection::head_limits() const {
 }
 
 net::Owned<proxy::Request> Connection::begin_request(proxy::Caller& caller) {
+    has_served_ = true;
     return net::make_owned<proxy::Request>(context(), *site_, origin_, caller);
 }
 
@@ -208,7 +209,7 @@ void Connection::start_activity_deadline() {
      : is_unwanted()                     ? server_.parting_timeouts
                                          : server_.idle_timeouts)
         .start(deadline_);
-    context().overload.track(evictable_, overload::Evictable::Kind::connection);
+    context().overload.track(evictable_, eviction_kind());
 }
 
 void Connection::on_snapshot() {
@@ -279,10 +280,15 @@ void Connection::on_linger_deadline() {
     context().body_timeouts.start(deadline_);
 }
 
+overload::Evictable::Kind Connection::eviction_kind() const {
+    const bool is_after_call = state_ >= State::lingering || (has_served_ && activity_ == Activity::idle);
+    return is_after_call ? overload::Evictable::Kind::idle : overload::Evictable::Kind::opening;
+}
+
 /// While callers wait, the time that this one has already spent in silence counts, even in the backlog.
 void Connection::track_silence() {
     overload::Manager& overload = context().overload;
-    overload.track(evictable_, overload::Evictable::Kind::connection,
+    overload.track(evictable_, eviction_kind(),
                    overload.callers_are_waiting() ? stream_->silence() : Duration{});
 }
 

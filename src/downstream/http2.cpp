@@ -104,6 +104,12 @@ struct Http2::Callbacks {
         return self(user).stream_.room() > 0 ? 0 : NGHTTP2_ERR_PAUSE;
     }
 
+    static int before_frame_sent(nghttp2_session* /*session*/, const nghttp2_frame* frame, void* user) {
+        if (frame->hd.type != NGHTTP2_WINDOW_UPDATE) return 0;
+        Http2Stream* const call = self(user).find_call(frame->hd.stream_id);
+        return call != nullptr && call->is_unannounced(frame->window_update) ? NGHTTP2_ERR_CANCEL : 0;
+    }
+
     static int on_frame_sent(nghttp2_session* session, const nghttp2_frame* frame, void* user) {
         // Submitted any sooner, the ping would overtake the warning that it is meant to follow.
         if (frame->hd.type == NGHTTP2_GOAWAY && frame->goaway.last_stream_id == INT32_MAX) {
@@ -131,6 +137,7 @@ struct Http2::Callbacks {
             nghttp2_session_callbacks_set_on_data_chunk_recv_callback(made, on_data);
             nghttp2_session_callbacks_set_on_frame_recv_callback(made, on_frame);
             nghttp2_session_callbacks_set_send_data_callback(made, on_send_data);
+            nghttp2_session_callbacks_set_before_frame_send_callback(made, before_frame_sent);
             nghttp2_session_callbacks_set_on_frame_send_callback(made, on_frame_sent);
             nghttp2_session_callbacks_set_on_stream_close_callback(made, on_stream_close);
             return made;
@@ -225,7 +232,11 @@ void Http2::on_frame(const nghttp2_frame& frame) {
         connection_.finalise_drain();
     } else if (frame.hd.type == NGHTTP2_SETTINGS && is_ack) {
         // A new initial window also changes those of open streams.
-        calls_.for_each([](Http2Listing& call) { static_cast<Http2Stream&>(call).on_body_room(); });
+        calls_.for_each([&](Http2Listing& listing) {
+            Http2Stream& call = static_cast<Http2Stream&>(listing);
+            if (initial_window_ == 0) call.tolerate_late_data();
+            call.on_body_room();
+        });
     }
 }
 

@@ -81,7 +81,23 @@ void Http2Stream::on_frame_end(bool ends_request) {
 /// Below 0 once the initial window has been lowered past what the caller had sent.
 int64_t Http2Stream::request_window() const {
     return int64_t{nghttp2_session_get_stream_effective_local_window_size(nghttp2(), id_)} -
-           nghttp2_session_get_stream_effective_recv_data_length(nghttp2(), id_);
+           nghttp2_session_get_stream_effective_recv_data_length(nghttp2(), id_) -
+           (tolerance_ == Tolerance::none ? 0 : NGHTTP2_INITIAL_WINDOW_SIZE);
+}
+
+/// Go may write a frame that it sized before the window was lowered, and after it has acknowledged that. So
+/// nghttp2 is given the old window back, in an update that is never sent.
+void Http2Stream::tolerate_late_data() {
+    if (request_ended_ || tolerance_ != Tolerance::none) return;
+    tolerance_ = Tolerance::update_queued;
+    nghttp2_submit_window_update(nghttp2(), NGHTTP2_FLAG_NONE, id_, NGHTTP2_INITIAL_WINDOW_SIZE);
+}
+
+bool Http2Stream::is_unannounced(const nghttp2_window_update& update) {
+    if (tolerance_ != Tolerance::update_queued || update.window_size_increment != NGHTTP2_INITIAL_WINDOW_SIZE)
+        return false;
+    tolerance_ = Tolerance::granted;
+    return true;
 }
 
 size_t Http2Stream::due() {

@@ -86,9 +86,7 @@ void Listener::pause(Duration time) {
 }
 
 size_t Listener::backlog_length() const {
-    tcp_info info{};
-    socklen_t size = sizeof info;
-    getsockopt(fd_, IPPROTO_TCP, TCP_INFO, &info, &size);
+    const tcp_info info = tcp_state(fd_);
     // A listening socket reports its queue in this member. Where the kernel will not say, one may be waiting.
     return info.tcpi_sacked == 0 ? 1 : info.tcpi_unacked;
 }

@@ -5,6 +5,11 @@
 #include "hookgate/net/sockets.h"
 
 namespace hookgate::net {
+namespace {
+
+constexpr size_t least_segments = 3;
+
+}  // namespace
 
 SocketAccount::SocketAccount(Loop& loop, int socket)
     : socket_(socket),
@@ -17,6 +22,7 @@ void SocketAccount::check_receive_buffer() {
     const size_t actual = socket_memory(socket_).receive_buffer;
     if (actual > receive_size()) receive_share_.reserve_up_to(actual - first_receive_size_);
     if (actual > receive_size()) {
+        charge_for_least_size(actual);
         set_receive_buffer(socket_, receive_size());
         locked_ = true;
     }
@@ -27,6 +33,13 @@ size_t SocketAccount::allow_receive_buffer(size_t wanted) {
     if (wanted > receive_size()) receive_share_.reserve_up_to(wanted - first_receive_size_);
     update_lock();
     return receive_size();
+}
+
+/// A peer that has seen a large window sends whole segments, and waits 200 ms whenever one does not fit. On
+/// loopback a segment is 64 KiB, so a buffer that has grown cannot shrink all the way.
+void SocketAccount::charge_for_least_size(size_t actual) {
+    const size_t least = std::min(actual, least_segments * tcp_state(socket_).tcpi_advmss);
+    if (least > receive_size()) receive_share_.force(least - first_receive_size_);
 }
 
 /// The kernel may double the buffer at a time, and a window that it has offered cannot be taken back.
@@ -55,10 +68,14 @@ void SocketAccount::on_second() {
     if (std::exchange(was_active_, false)) return;
     const SocketMemory memory = socket_memory(socket_);
     send_share_.force(std::min(send_share_.size(), memory.sent));
-    if (memory.received == 0 && receive_share_.size() > 0 &&
-        start_receive_buffer(socket_, first_receive_size_)) {
+    if (const size_t before = receive_share_.size(); memory.received == 0 && before > 0) {
         receive_share_.force(0);
-        locked_ = false;
+        charge_for_least_size(memory.receive_buffer);
+        if (start_receive_buffer(socket_, receive_size())) {
+            locked_ = false;
+        } else {
+            receive_share_.force(before);
+        }
     }
     if (memory.received == 0 && send_share_.size() == 0) timer_.stop();
 }

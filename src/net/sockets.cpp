@@ -54,4 +54,11 @@ bool is_local_shortage(int error) {
     return error == EMFILE || error == ENFILE || error == ENOMEM || error == ENOBUFS;
 }
 
+tcp_info tcp_state(int socket) {
+    tcp_info info{};
+    socklen_t size = sizeof info;
+    getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size);
+    return info;
+}
+
 }  // namespace hookgate::net

@@ -316,10 +316,7 @@ bool Stream::peer_is_reading(Instant since) {
 }
 
 Duration Stream::silence() const {
-    tcp_info info{};
-    socklen_t size = sizeof info;
-    getsockopt(socket_.get(), IPPROTO_TCP, TCP_INFO, &info, &size);
-    return Duration(info.tcpi_last_data_recv);
+    return Duration(tcp_state(socket_.get()).tcpi_last_data_recv);
 }
 
 bool Stream::has_unread_input() const {

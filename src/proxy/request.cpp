@@ -89,8 +89,9 @@ void Request::add_body(std::string_view bytes) {
         body_.forward(bytes, attempt_.connection());
     } else {
         body_.store(bytes);
-        state_ == State::buffering&& body_.received() > RequestBody::most_collected ? dispatch()
-                                                                                    : charge_for_waiting();
+        const bool ends_collecting =
+            state_ == State::buffering && body_.received() > RequestBody::most_collected;
+        ends_collecting ? dispatch() : charge_for_waiting();
     }
     update_deadline(body_.received() >= received_at_renewal_ + progress_step);
     if (waiting_ == Waiting::body && body_.received() / least_movement > movements)
@@ -256,7 +257,10 @@ void Request::on_fault(Attempt::Fault fault) {
     switch (fault) {
         case Attempt::Fault::queue_full: return refuse(queue_full);
         case Attempt::Fault::never_connected: return refuse(not_ready);
-        case Attempt::Fault::backend_failed: return refuse(backend_failed);
+        case Attempt::Fault::backend_failed:
+            // At once, or what was written in this turn could make the reply look whole.
+            refuse(backend_failed);
+            return update_caller();
         case Attempt::Fault::timed_out: return refuse(backend_too_slow);
         case Attempt::Fault::not_delivered: break;
     }

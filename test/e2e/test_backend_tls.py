@@ -7,6 +7,7 @@ import pytest
 
 from harness.backend import Backend
 from harness.files import replace_file
+from harness.http2 import Http2
 from harness.pki import DAY, Authority
 from harness.proxy import run
 from harness.waiting import PATIENCE
@@ -152,3 +153,17 @@ def test_the_wrong_scheme_is_named(certs, backend, bundle, own):
     assert "use https://" in run("check", backend=backend.url.replace("https", "http"), **options).stdout
     plain = own(Backend(idle_timeout=0.1)).start().url.replace("http", "https")
     assert "use http://" in run("check", backend=plain, backend_ca=bundle, **options).stdout
+
+
+def test_handshakes_that_stall_do_not_wedge_the_pool(hookgate, backend, bundle):
+    proxy, release, stalled = hookgate.serve(backend_ca=bundle), threading.Event(), []
+
+    def stall_forty(*_):
+        if len(stalled) < 40:
+            stalled.append(True)
+            release.wait(2 * PATIENCE)
+
+    backend.tls.sni_callback = stall_forty
+    caller = Http2(proxy)
+    assert [stream.reply().status for stream in [caller.post() for _ in range(60)]] == [200] * 60
+    release.set()

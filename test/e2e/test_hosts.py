@@ -164,3 +164,12 @@ def test_running_out_of_descriptors_costs_no_cpu_and_passes(proxy):
     proxy.wait_until(serves)
     resource.prlimit(proxy.pid, resource.RLIMIT_NOFILE, limits)
     assert len(proxy.lines("port open")) == 1
+
+
+def test_max_connections_above_the_descriptor_limit_leaves_the_probes_their_share(hookgate, own):
+    proxy = hookgate.serve(wrapper=["prlimit", "--nofile=256:256"], max_connections=10_000)
+    proxy.wait_log("max-connections", "descriptor")
+    for _ in range(400):
+        own(wire.connect(proxy.port))
+    proxy.wait_metric("connections", proxy.metric("max_connections"))
+    assert proxy.probe("/livez").status == proxy.call().status == 200

@@ -259,3 +259,22 @@ def test_a_last_frame_that_overruns_its_window_does_not_complete_the_body(proxy,
     # Should the frame come in parts after all, the window opens in time.
     assert (verdict, len(backend.calls)) in [
         ("reset FLOW_CONTROL_ERROR", 2), ("goaway FLOW_CONTROL_ERROR", 2), (200, 3)]
+
+
+@pytest.mark.parametrize("frames, verdict", [
+    (http2.data(b"late", stream=5), "reset STREAM_CLOSED"),
+    (http2.headers(http2.pseudo(), stream=5), "goaway STREAM_CLOSED"),
+    (http2.headers(http2.pseudo(), stream=3), "goaway STREAM_CLOSED"),
+    (http2.frame(http2.PRIORITY, 0, 0, bytes(5)), "goaway PROTOCOL_ERROR"),
+    (http2.frame(http2.PRIORITY, 0, 7, b"\0\0\0\7\0"), "goaway PROTOCOL_ERROR"),
+], ids=["data", "headers", "lower stream", "priority of no stream", "priority on itself"])
+def test_frames_for_streams_that_cannot_have_them(proxy, backend, frames, verdict):
+    caller = http2.RawHttp2(proxy).send(http2.headers(http2.pseudo(), stream=5))
+    assert caller.verdict(5) == 200
+    assert (caller.send(frames).verdict(5), len(backend.calls)) == (verdict, 1)
+
+
+def test_a_malformed_request_ends_only_its_own_stream(proxy):
+    caller = http2.RawHttp2(proxy).send(http2.headers([*http2.pseudo(), ("X-Capital", "1")]))
+    assert caller.verdict(1) == "reset PROTOCOL_ERROR"
+    assert caller.send(http2.headers(http2.pseudo(), stream=3)).verdict(3) == 200

@@ -44,15 +44,18 @@ def test_held_calls_give_up_their_memory_but_only_those_that_have_any(start, sit
     proxy = start(max_buffer_memory="1MiB")
     broken.backend.stop()
     proxy.wait_unready("backend")
-    large = [send(proxy, broken, b"x" * 15_000) for _ in range(75)]
-    assert large[-1].read_reply().status == 503
-    small = send(proxy, broken)
 
-    head = wire.request(body=None, fields=wire.CHUNKED, host=healthy.name)
-    upload = proxy.connect(name=healthy.name).send(head + wire.chunk(b"y" * 40_000) + wire.chunk(b""))
-    assert upload.read_reply().status == 200
+    def upload(site, size):
+        head = wire.request(body=None, fields=wire.CHUNKED, host=site.name)
+        return proxy.connect(name=site.name).send(head + wire.chunk(bytes(size)) + wire.chunk(b""))
+
+    large = upload(broken, 900_000)
+    small = send(proxy, broken)
+    proxy.wait_metric("held_calls", 2, site=broken.name)
+    assert upload(healthy, 200_000).read_reply().status == 200
+    assert large.read_reply().status == 503
     broken.backend.start()
-    assert large[0].read_reply().status == small.read_reply().status == 200
+    assert small.read_reply().status == 200
 
 
 def test_sites_share_the_light_check_of_an_address(hookgate, tmp_path, ca, certs, backend):

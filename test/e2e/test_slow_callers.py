@@ -1,4 +1,4 @@
-"""Slow callers time out, and give way sooner when others need what they hold."""
+"""Slow callers time out, and are evicted sooner when others need what they hold."""
 
 import contextlib
 import select
@@ -88,7 +88,7 @@ def test_a_small_reply_behind_a_shut_window_is_not_kept_for_ever(hookgate):
 
 
 @pytest.mark.parametrize("kind", STALLS)
-def test_stalled_callers_that_take_every_connection_give_way(hookgate, backend, own, kind):
+def test_stalled_callers_that_take_every_connection_are_evicted(hookgate, backend, own, kind):
     proxy = hookgate.serve(max_connections=4, head_timeout="1h", body_timeout="1h")
     backend.route("/endless", endless_reply)
     for _ in range(4):
@@ -103,7 +103,7 @@ def test_stalled_callers_that_take_every_connection_give_way(hookgate, backend, 
     assert hits(proxy, "max-connections") > 0
 
 
-def test_stalled_callers_that_take_every_backend_connection_give_way(hookgate, backend):
+def test_stalled_callers_that_take_every_backend_connection_are_evicted(hookgate, backend):
     proxy = hookgate.serve(max_backend_connections=4, body_timeout="1h")
     backend.route("/endless", endless_reply)
     backend.route("/slow", lambda call, wire: wire.ends() and CLOSE, streaming=True)

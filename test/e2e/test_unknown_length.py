@@ -1,11 +1,12 @@
 """Bodies that come with no length get one, within a shared budget."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from harness.backend import Pause
-from harness.callers import KIB, MIB, Http1, assert_invites_retry, both_protocols, hits
+from harness.callers import KIB, MIB, Http1, both_protocols, hits
 from harness.http2 import Http2
 from harness.waiting import wait_until
 
@@ -48,7 +49,7 @@ def test_an_abandoned_body_is_never_completed(proxy, backend, caller, size):
 
 
 @both_protocols
-def test_a_spent_budget_gives_503_until_it_is_freed(hookgate, backend, caller):
+def test_a_body_waits_until_the_budget_is_freed(hookgate, backend, caller):
     proxy = hookgate.serve(max_buffer_memory="1MiB", max_backend_connections=1)
     backend.route("/slow", pause := Pause())
     blocker = Http2(proxy).post("/slow")
@@ -56,11 +57,13 @@ def test_a_spent_budget_gives_503_until_it_is_freed(hookgate, backend, caller):
     queued = caller(proxy).begin().send(bytes(900 * KIB)).end()
     proxy.wait_until(lambda: proxy.metric("buffered_bytes") > 900 * KIB)
 
-    assert_invites_retry(caller(proxy).begin().send(bytes(200 * KIB)).end().reply())
-    assert (hits(proxy, "max-buffer-memory"), len(backend.calls)) == (1, 1)
-    pause.release()
-    assert (blocker.reply().status, queued.reply().body) == (200, bytes(900 * KIB))
-    assert caller(proxy).begin().send(bytes(900 * KIB)).end().reply().status == 200
+    with ThreadPoolExecutor() as threads:
+        waiting = threads.submit(lambda: caller(proxy).begin().send(bytes(200 * KIB)).end().reply())
+        proxy.wait_until(lambda: hits(proxy, "max-buffer-memory") > 0)
+        assert proxy.metric("buffered_bytes") < 1.125 * MIB
+        pause.release()
+        assert (blocker.reply().status, queued.reply().body) == (200, bytes(900 * KIB))
+    assert waiting.result().body == bytes(200 * KIB)
 
 
 @both_protocols
@@ -69,5 +72,5 @@ def test_a_stalled_body_gives_up_its_share(hookgate, caller):
     stalled = caller(proxy).begin().send(bytes(900 * KIB))
     proxy.wait_until(lambda: proxy.metric("buffered_bytes") > 900 * KIB)
     assert caller(proxy).call(body=bytes(2 * MIB)).status == 200, "a body with a length needs no share"
-    proxy.wait_until(lambda: caller(proxy).begin().send(bytes(200 * KIB)).end().reply().status == 200)
+    assert caller(proxy).begin().send(bytes(200 * KIB)).end().reply().status == 200
     assert stalled.reply().status == 408

@@ -3,11 +3,12 @@
 import contextlib
 import os
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from harness.backend import Backend, Pause
-from harness.callers import KIB, Http1, assert_invites_retry, assert_serves
+from harness.callers import KIB, Http1, assert_invites_retry, assert_serves, hits
 from harness.files import replace_file
 from harness.http2 import Http2
 from harness.load import Load
@@ -134,10 +135,14 @@ def test_the_budget_is_shared(hookgate, backend):
     backend.stop()
     held = Http1(proxy).begin().send(bytes(900 * KIB)).end()
     proxy.wait_metric("held_calls", 1)
-    for _ in range(WORKERS):
-        assert_invites_retry(Http1(proxy).begin().send(bytes(200 * KIB)).end().reply())
-    backend.start()
-    assert held.reply().status == 200
+    with ThreadPoolExecutor() as threads:
+        waiting = [threads.submit(lambda: Http1(proxy).begin().send(bytes(200 * KIB)).end().reply())
+                   for _ in range(WORKERS)]
+        proxy.wait_until(lambda: hits(proxy, "max-buffer-memory") >= WORKERS)
+        assert proxy.metric("buffered_bytes") < 1.125 * 1024 * KIB
+        backend.start()
+        assert held.reply().status == 200
+    assert [call.result().status for call in waiting] == [200] * WORKERS
 
 
 def test_a_stalled_body_gives_up_its_share_to_another_worker(hookgate):
@@ -145,7 +150,7 @@ def test_a_stalled_body_gives_up_its_share_to_another_worker(hookgate):
     stalled = Http1(proxy).begin().send(bytes(900 * KIB))
     proxy.wait_until(lambda: proxy.metric("buffered_bytes") > 900 * KIB)
     assert stays(lambda: proxy.metric("buffered_bytes") > 900 * KIB, 1.0), "nobody needs it yet"
-    assert_invites_retry(Http1(proxy).begin().send(bytes(200 * KIB)).end().reply())
+    assert Http1(proxy).begin().send(bytes(200 * KIB)).end().reply().status == 200
     assert stalled.reply().status == 408
 
 

@@ -40,18 +40,18 @@ struct Worker : test::ManualLoop {
 
 TEST_CASE_METHOD(Worker, "only those who have stalled are evicted, and those who lose least go first") {
     add('t', Kind::transfer, 4s);
-    add('c', Kind::connection, 2s);
+    add('c', Kind::idle, 2s);
     add('x', Kind::transfer, 2s);
-    add('y', Kind::connection, 0s);
+    add('y', Kind::idle, 0s);
     manager.track(add('z', Kind::transfer, 4s), Kind::transfer);
     CHECK(manager.evict({Shortage::Of::connections}) == 2);
     CHECK(evicted == "ct");
 }
 
 TEST_CASE_METHOD(Worker, "no more are evicted than are wanted, and one that would not help is passed over") {
-    add('a', Kind::connection, 2s);
-    add('b', Kind::connection, 3s);
-    const overload::Evictable& useless = add('x', Kind::connection, 4s, false);
+    add('a', Kind::idle, 2s);
+    add('b', Kind::idle, 3s);
+    const overload::Evictable& useless = add('x', Kind::idle, 4s, false);
     CHECK(manager.evict({Shortage::Of::connections, 1}) == 1);
     CHECK(evicted == "b");
     CHECK(useless.linked());
@@ -59,7 +59,7 @@ TEST_CASE_METHOD(Worker, "no more are evicted than are wanted, and one that woul
 
 TEST_CASE_METHOD(Worker, "callers who wait at one worker have another make room") {
     overload::Manager other(loop, usage);
-    add('a', Kind::connection, 2s);
+    add('a', Kind::idle, 2s);
     usage.connections.add(2);
     REQUIRE_FALSE(manager.has_room_for_connection());
     other.report_waiting_callers(1);

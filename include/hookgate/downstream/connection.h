@@ -92,6 +92,7 @@ private:
     void fail_handshake(proxy::HandshakeFailure cause, std::string_view detail);
 
     void start_activity_deadline();
+    overload::Evictable::Kind eviction_kind() const;
     void track_silence();
     void on_deadline();
     void on_linger_deadline();
@@ -101,6 +102,7 @@ private:
     Place place_;
     State state_;
     Activity activity_ = Activity::serving;
+    bool has_served_ = false;
     bool site_is_gone_ = false;
     net::Owned<net::Stream> stream_;
     net::Owned<Session> session_;

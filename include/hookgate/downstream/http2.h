@@ -92,9 +92,8 @@ private:
     size_t continuations_ = 0;
     size_t block_size_ = 0;  ///< Of the header block under way, part of which only nghttp2 has seen.
     ResetLimiter resets_;
-    size_t granted_windows_ =
-        0;                     ///< What streams have reserved, which the connection's window must let pass.
-    uint32_t initial_window_;  ///< Of streams, as last announced.
+    size_t granted_windows_ = 0;       ///< What streams have reserved.
+    uint32_t initial_window_;          ///< Of streams, as last announced.
     int32_t last_stream_ = INT32_MAX;  ///< As named in the final GOAWAY.
     State state_ = State::fresh;
     bool some_call_is_behind_ = false;

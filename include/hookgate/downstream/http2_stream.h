@@ -29,6 +29,10 @@ public:
     /// How much of the body can come before the caller needs a larger window. 0 if none came since the last
     /// time.
     size_t due();
+    /// Call when the initial window has been lowered.
+    void tolerate_late_data();
+    /// Whether this update, which is about to be sent, must not be.
+    bool is_unannounced(const nghttp2_window_update& update);
 
     /// Moves reply bytes into a DATA frame that nghttp2 has sized.
     void write_data(const uint8_t* frame_head, size_t size);
@@ -41,6 +45,8 @@ public:
     bool answered() const { return state_ != Reply::pending; }
 
 private:
+    enum class Tolerance : uint8_t { none, update_queued, granted };
+
     void close() override;
 
     void on_interim(const http::Head& reply) override;
@@ -71,6 +77,7 @@ private:
     net::Owned<proxy::Request> request_;
     Buffer reply_;
     Reply state_ = Reply::pending;
+    Tolerance tolerance_ = Tolerance::none;
     overload::BufferAccount reply_account_;
     Budget::Share window_share_;     ///< Pays for the window of a body that is being forwarded.
     overload::Evictable evictable_;  ///< Tracked while the caller has yet to take some of the reply.

@@ -27,6 +27,7 @@ public:
     void close();
 
 private:
+    void charge_for_least_size(size_t actual);
     void update_lock();
     void on_second();
     void note_activity();

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <netinet/tcp.h>
+
 #include "hookgate/base/file.h"
 
 namespace hookgate::net {
@@ -28,5 +30,8 @@ void lock_receive_buffer(int socket, bool locked);
 
 /// Whether an errno tells of this process's own descriptors or memory, and not of a peer.
 bool is_local_shortage(int error);
+
+/// All 0 if the socket is not TCP, or the kernel will not say.
+tcp_info tcp_state(int socket);
 
 }  // namespace hookgate::net

@@ -28,9 +28,10 @@ class Evictable final : public Link {
 public:
     /// What it is waiting in. Those of an earlier kind lose less, and are evicted first.
     enum class Kind : uint8_t {
-        connection,  ///< A handshake, a head, an idle spell or a close.
-        transfer,    ///< A body, in either direction.
-        queue,       ///< The calls that wait for one backend.
+        idle,      ///< The time after a call: before the next, or before the close.
+        opening,   ///< A handshake, a head, or the time before the first call.
+        transfer,  ///< A body, in either direction.
+        queue,     ///< The calls that wait for one backend.
     };
 
     /// `evict` ends whatever holds the scarce thing, if anything does, and says how many it has ended. It is
@@ -50,8 +51,10 @@ private:
 /// One worker's part in sharing out what is scarce.
 class Manager {
 public:
-    /// How long each kind must have been without progress. A slow sender may take 2 s over one TLS record.
-    static constexpr std::array<Duration, 3> patience = {Duration{1000}, Duration{3000}, Duration{3000}};
+    /// How long each kind must have been without progress. A slow sender may take 2 s over one TLS record,
+    /// and so may a caller that is making hundreds of handshakes at once.
+    static constexpr std::array<Duration, 4> patience = {Duration{1000}, Duration{3000}, Duration{3000},
+                                                         Duration{3000}};
 
     Manager(net::Loop& loop, Usage& usage);
     ~Manager();

@@ -38,8 +38,7 @@ public:
     public:
         /// The attempt has come to `sending` after a wait.
         virtual void on_connected() = 0;
-        /// The attempt is held or queued, and readiness() may have changed. A held one hears this every 50
-        /// ms.
+        /// The attempt is held or queued, and readiness() may have changed. A held one hears it each 50 ms.
         virtual void on_health_change() = 0;
         /// The connection can take more of the request, or wants no more.
         virtual void on_request_room() = 0;
