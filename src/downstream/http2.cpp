@@ -190,8 +190,16 @@ void Http2::close() {
 
 // Receiving
 
+/// A caller may use its first window before it hears that memory is short, and only TCP can hold that back.
+/// It holds back other calls too, so it is used only while none of them can move.
 size_t Http2::room() {
-    return loop().scratch().size();
+    bool all_are_blocked = open_calls_ > 0 && connection_.context().overload.is_short_of_memory();
+    if (all_are_blocked) {
+        calls_.for_each([&](Http2Listing& call) {
+            all_are_blocked = all_are_blocked && static_cast<Http2Stream&>(call).has_invited_too_much();
+        });
+    }
+    return all_are_blocked ? 0 : loop().scratch().size();
 }
 
 size_t Http2::due() {
@@ -281,6 +289,10 @@ void Http2::on_end(net::Stream::End /*end*/) {
     connection_.drop();
 }
 
+void Http2::on_hangup(bool /*broken*/) {
+    connection_.drop();
+}
+
 // Sending
 
 void Http2::on_room() {
@@ -294,6 +306,7 @@ void Http2::schedule_send() {
 void Http2::run_deferred() {
     if (state_ == State::aborting) return connection_.abort();
     if (state_ == State::timing_out) return terminate(NGHTTP2_NO_ERROR);
+    stream_.resume();
     update_windows();
     send_frames();
     if (std::exchange(some_call_is_behind_, false)) {

@@ -108,9 +108,17 @@ size_t Http2Stream::due() {
     return window >= *body_left_ ? *body_left_ : window / 2;
 }
 
+bool Http2Stream::has_invited_too_much() {
+    const size_t reserved = std::max(window_share_.size(), least_window);
+    return request_ && !request_ended_ && state_ == Reply::pending &&
+           body_left_.value_or(SIZE_MAX) > reserved && request_window() > static_cast<int64_t>(reserved) &&
+           request_->body_room() == 0;
+}
+
 /// A window is a promise to take bytes whatever the backend does, so memory is reserved for it first.
 void Http2Stream::on_body_room() {
     if (!request_ || request_ended_) return;
+    session_.stream_.resume();
     const int64_t window = request_window();
     if (body_left_ && window >= static_cast<int64_t>(*body_left_)) return;
     size_t wanted = request_->body_room();

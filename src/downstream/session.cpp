@@ -14,7 +14,7 @@ bool Session::charge_for_head(size_t size) {
     }
     if (size > small_head) {
         if (!large_head_->evictable.linked())
-            overload_.track(large_head_->evictable, overload::Evictable::Kind::connection);
+            overload_.track(large_head_->evictable, overload::Evictable::Kind::opening);
         // Its buffers grow by doubling.
         if (large_head_->account.resize(2 * size)) return true;
         overload_.usage().hit(overload::Limit::buffer_memory);

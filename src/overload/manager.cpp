@@ -84,7 +84,7 @@ size_t Manager::shared_memory_left() const {
 }
 
 bool Manager::is_short_of_memory() const {
-    return shared_memory_left() == 0;
+    return shared_memory_left() == 0 || usage_.window_memory.used() > usage_.window_memory.limit();
 }
 
 void Manager::report_memory_shortage() {

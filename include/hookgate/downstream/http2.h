@@ -67,6 +67,7 @@ private:
     size_t due() override;
     void on_data(std::string_view bytes) override;
     void on_end(net::Stream::End end) override;
+    void on_hangup(bool broken) override;
     void on_room() override;
     void run_deferred() override;
 

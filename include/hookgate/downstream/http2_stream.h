@@ -29,6 +29,8 @@ public:
     /// How much of the body can come before the caller needs a larger window. 0 if none came since the last
     /// time.
     size_t due();
+    /// Whether the caller may send more than is reserved for it, while the request can take nothing.
+    bool has_invited_too_much();
     /// Call when the initial window has been lowered.
     void tolerate_late_data();
     /// Whether this update, which is about to be sent, must not be.

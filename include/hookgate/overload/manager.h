@@ -78,7 +78,7 @@ public:
 
     // Memory
 
-    /// Whether buffers have used up their share, so that no more bytes should be invited.
+    /// Whether either budget is used up, so that no more bytes should be invited.
     bool is_short_of_memory() const;
 
     // Eviction
