@@ -27,7 +27,7 @@ need_receivers() {
     [[ $system == "debian 12" ]] || need ruby-rackup
     need_program webhook webhook
     need_program nginx nginx
-    npm_install "$root/test/e2e/backends" "$fetched/npm"
+    npm_install "$root/test/e2e/receivers/servers" "$fetched/npm"
 }
 
 # npm_install PROJECT FOLDER: puts the packages of PROJECT's lock file in FOLDER/node_modules.

@@ -124,8 +124,7 @@ void Connection::on_secured() {
     enter(State::active);
     opening_.reset();
     site_->stats().handshakes.add();
-    origin_.multiplexes = stream_->tls()->speaks_http2();
-    if (origin_.multiplexes) {
+    if (stream_->tls()->speaks_http2()) {
         session_ = net::make_owned<Http2>(*this);
     } else {
         session_ = net::make_owned<Http1>(*this);
@@ -273,9 +272,10 @@ void Connection::on_deadline() {
 /// usual time.
 void Connection::on_linger_deadline() {
     const bool is_first = state_ == State::lingering;
-    const bool gets_longer = stream_->flushed() ? is_first && stream_->has_discarded_input()
-                                                : is_first || stream_->peer_is_reading(deadline_.started());
-    if (!gets_longer) return stream_->flushed() ? drop() : abort();
+    const bool is_delivered = stream_->delivered();
+    const bool gets_longer = is_delivered ? is_first && stream_->has_discarded_input()
+                                          : is_first || stream_->peer_is_reading(deadline_.started());
+    if (!gets_longer) return is_delivered ? drop() : abort();
     enter(State::lingering_long);
     context().body_timeouts.start(deadline_);
 }
@@ -300,10 +300,10 @@ size_t Connection::evict(const Shortage& shortage) {
     const bool is_lingering = state_ == State::lingering || state_ == State::lingering_long;
     if (is_lingering && stream_->silence() < overload::Manager::patience.front()) return 0;
 
-    if (!stream_->flushed() && !is_opening()) {
+    if (!is_opening() && !stream_->delivered()) {
         // It has a reply to take, and is given as long as any reader.
         const Instant since = loop().now() - overload::Manager::patience.back();
-        if (evictable_.since() > since || stream_->peer_is_reading(since)) return 0;
+        if (deadline_.started() > since || stream_->peer_is_reading(since)) return 0;
         abort();
     } else if (is_lingering) {
         drop();

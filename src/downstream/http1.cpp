@@ -114,19 +114,25 @@ void Http1::on_timeout(bool in_head) {
 
 /// A refusal that is due at the end of the turn goes out first.
 void Http1::on_end(net::Stream::End end) {
-    if (end != net::Stream::End::closed) return connection_.drop();
+    if (end != net::Stream::End::closed && !is_finishing()) return connection_.drop();
     closes_after_reply_ = true;
     input_ = Input::ended;
     catch_up_.schedule();
 }
 
 void Http1::on_hangup(bool broken) {
+    if (is_finishing()) return;
     if (broken) return connection_.abort();
     input_ = Input::paused_and_closed;
     on_input_ended();
 }
 
+bool Http1::is_finishing() const {
+    return state_ == State::replying && request_->is_finishing();
+}
+
 void Http1::on_input_ended() {
+    if (is_finishing()) return;
     if (input_ == Input::ended && state_ == State::between_requests) return connection_.finish(true);
     // A held call must not be sent late, when its caller has given up and may have tried elsewhere.
     const bool is_cut_short = input_ == Input::ended && state_ == State::receiving;

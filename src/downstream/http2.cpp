@@ -193,13 +193,16 @@ void Http2::close() {
 /// A caller may use its first window before it hears that memory is short, and only TCP can hold that back.
 /// It holds back other calls too, so it is used only while none of them can move.
 size_t Http2::room() {
-    bool all_are_blocked = open_calls_ > 0 && connection_.context().overload.is_short_of_memory();
-    if (all_are_blocked) {
-        calls_.for_each([&](Http2Listing& call) {
-            all_are_blocked = all_are_blocked && static_cast<Http2Stream&>(call).has_invited_too_much();
-        });
-    }
-    return all_are_blocked ? 0 : loop().scratch().size();
+    if (!connection_.context().overload.is_out_of_memory()) return loop().scratch().size();
+    bool needs_input = false;
+    bool is_backed_up = false;
+    calls_.for_each([&](Http2Listing& listing) {
+        auto& call = static_cast<Http2Stream&>(listing);
+        needs_input = needs_input || call.needs_input();
+        is_backed_up = is_backed_up || (!needs_input && call.is_backed_up());
+    });
+    if (needs_input) return loop().scratch().size();
+    return is_backed_up ? 0 : tls::record_size;
 }
 
 size_t Http2::due() {
@@ -209,6 +212,7 @@ size_t Http2::due() {
 }
 
 void Http2::on_data(std::string_view bytes) {
+    if (state_ == State::finishing) return;
     const ssize_t result = nghttp2_session_mem_recv(
         session_.get(), reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size());
     const bool floods =
@@ -241,7 +245,7 @@ void Http2::on_frame(const nghttp2_frame& frame) {
     } else if (frame.hd.type == NGHTTP2_SETTINGS && is_ack) {
         // A new initial window also changes those of open streams.
         calls_.for_each([&](Http2Listing& listing) {
-            Http2Stream& call = static_cast<Http2Stream&>(listing);
+            auto& call = static_cast<Http2Stream&>(listing);
             if (initial_window_ == 0) call.tolerate_late_data();
             call.on_body_room();
         });
@@ -274,9 +278,13 @@ void Http2::begin_call(int32_t id, bool has_body) {
 void Http2::end_call(int32_t id) {
     Http2Stream* const call = find_call(id);
     call != nullptr && call->answered() ? resets_.on_answered() : resets_.on_unanswered(loop().now());
-    if (call == nullptr) return;
+    if (call != nullptr && !call->detach()) drop_call(*call);
+}
+
+void Http2::drop_call(Http2Stream& call) {
     --open_calls_;
-    net::Retire()(call);
+    net::Retire()(&call);
+    if (open_calls_ == 0) schedule_send();
 }
 
 Http2Stream* Http2::find_call(int32_t id) const {
@@ -285,12 +293,19 @@ Http2Stream* Http2::find_call(int32_t id) const {
                : static_cast<Http2Stream*>(nghttp2_session_get_stream_user_data(session_.get(), id));
 }
 
+void Http2::keep_only_finishing_calls() {
+    calls_.for_each([&](Http2Listing& listing) {
+        if (auto& call = static_cast<Http2Stream&>(listing); !call.detach()) drop_call(call);
+    });
+}
+
 void Http2::on_end(net::Stream::End /*end*/) {
-    connection_.drop();
+    keep_only_finishing_calls();
+    open_calls_ == 0 ? connection_.drop() : end_soon(State::finishing);
 }
 
 void Http2::on_hangup(bool /*broken*/) {
-    connection_.drop();
+    on_end(net::Stream::End::broken);
 }
 
 // Sending
@@ -306,6 +321,7 @@ void Http2::schedule_send() {
 void Http2::run_deferred() {
     if (state_ == State::aborting) return connection_.abort();
     if (state_ == State::timing_out) return terminate(NGHTTP2_NO_ERROR);
+    if (state_ == State::finishing) return open_calls_ == 0 ? connection_.finish() : void();
     stream_.resume();
     update_windows();
     send_frames();
@@ -316,15 +332,20 @@ void Http2::run_deferred() {
     }
 
     if (nghttp2_session_want_read(session_.get()) == 0 && nghttp2_session_want_write(session_.get()) == 0) {
-        return connection_.finish();
+        keep_only_finishing_calls();
+        if (open_calls_ == 0) return connection_.finish();
+        return end_soon(State::finishing);
     }
     if (open_calls_ == 0) connection_.set_activity(head_ ? Activity::reading_head : Activity::idle);
 }
 
+uint32_t Http2::confirmed_window() const {
+    return nghttp2_session_get_local_settings(session_.get(), NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE);
+}
+
 void Http2::update_windows() {
     const overload::Manager& overload = connection_.context().overload;
-    const bool is_confirmed = nghttp2_session_get_local_settings(
-                                  session_.get(), NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE) == initial_window_;
+    const bool is_confirmed = confirmed_window() == initial_window_;
     if (const uint32_t wanted = initial_window_for(overload); wanted != initial_window_ && is_confirmed) {
         const nghttp2_settings_entry entry{NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, initial_window_ = wanted};
         nghttp2_submit_settings(session_.get(), NGHTTP2_FLAG_NONE, &entry, 1);

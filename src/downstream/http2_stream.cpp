@@ -34,6 +34,7 @@ Http2Stream::Http2Stream(Http2& session, int32_t id)
       id_(id),
       request_(session.connection_.begin_request(*this)),
       reply_account_(context().overload),
+      reply_share_(context().totals.usage.unread_replies),
       window_share_(context().totals.usage.window_memory),
       evictable_([this](const overload::Shortage& shortage) { return evict(shortage); }),
       deadline_([this] { on_deadline(); }) {}
@@ -42,7 +43,7 @@ void Http2Stream::close() {
     Http2Listing::unlink();
     deadline_.cancel();
     evictable_.unlink();
-    reply_account_.close();
+    charge_reply(0);
     reserve_window(0);
     request_.reset();
 }
@@ -108,11 +109,15 @@ size_t Http2Stream::due() {
     return window >= *body_left_ ? *body_left_ : window / 2;
 }
 
-bool Http2Stream::has_invited_too_much() {
+bool Http2Stream::needs_input() {
+    return !request_ || state_ != Reply::pending || (!request_ended_ && request_->body_room() > 0);
+}
+
+bool Http2Stream::is_backed_up() const {
+    // Once the caller has confirmed a window of 0, its new calls bring only their heads.
+    if (request_ended_) return request_->is_waiting() && session_.confirmed_window() > 0;
     const size_t reserved = std::max(window_share_.size(), least_window);
-    return request_ && !request_ended_ && state_ == Reply::pending &&
-           body_left_.value_or(SIZE_MAX) > reserved && request_window() > static_cast<int64_t>(reserved) &&
-           request_->body_room() == 0;
+    return body_left_.value_or(SIZE_MAX) > reserved && request_window() > static_cast<int64_t>(reserved);
 }
 
 /// A window is a promise to take bytes whatever the backend does, so memory is reserved for it first.
@@ -228,18 +233,26 @@ size_t Http2Stream::reply_room() {
     return 0;
 }
 
+/// False if the reply must be given up. Its handler has run, so uploads alone never bring that about.
+bool Http2Stream::charge_reply(size_t size) {
+    const bool fits_among_replies = reply_share_.resize(size);
+    reply_share_.force(size);
+    return reply_account_.resize(size) || fits_among_replies;
+}
+
 bool Http2Stream::catch_up() {
+    if (state_ == Reply::detached) return false;
     const size_t unsent = unsent_head_size_ + reply_.size();
     if (unsent > 0 || state_ == Reply::reset || state_ == Reply::complete) {
         if (!evictable_.linked()) context().overload.track(evictable_, overload::Evictable::Kind::transfer);
-        if (!reply_account_.resize(unsent + overload::BufferAccount::memory_for_call)) {
+        if (!charge_reply(unsent + overload::BufferAccount::memory_for_call)) {
             context().hit(overload::Limit::buffer_memory);
             give_up();
         }
         return true;
     }
     evictable_.unlink();
-    reply_account_.close();
+    charge_reply(0);
     if (std::exchange(starves_request_, false) && request_) request_->resume_reply();
     return false;
 }
@@ -251,7 +264,17 @@ bool Http2Stream::is_reading(Instant since) {
 
 // Ending
 
+bool Http2Stream::detach() {
+    if (!request_ || !request_->is_finishing()) return false;
+    state_ = Reply::detached;
+    reply_.clear();
+    charge_reply(0);
+    evictable_.unlink();
+    return true;
+}
+
 void Http2Stream::on_done() {
+    if (state_ == Reply::detached) return session_.drop_call(*this);
     request_.reset();
     context().body_timeouts.start(deadline_);
 }
@@ -264,13 +287,13 @@ void Http2Stream::on_sent(bool ends_reply) {
 }
 
 void Http2Stream::on_abort() {
-    reset(NGHTTP2_INTERNAL_ERROR);
+    state_ == Reply::detached ? on_done() : reset(NGHTTP2_INTERNAL_ERROR);
 }
 
 void Http2Stream::reset(uint32_t error) {
     if (std::exchange(state_, Reply::reset) == Reply::reset) return;
     reply_.clear();
-    reply_account_.close();
+    charge_reply(0);
     evictable_.unlink();
     session_.some_call_is_behind_ = true;
     nghttp2_submit_rst_stream(nghttp2(), NGHTTP2_FLAG_NONE, id_, error);

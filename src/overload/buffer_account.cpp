@@ -9,8 +9,9 @@ BufferAccount::BufferAccount(Manager& manager, net::Callback on_memory)
 
 bool BufferAccount::try_resize(size_t size) {
     if (size > share_.size()) {
-        const size_t most = has_reserve_ ? manager_.usage().buffer_memory.limit()
-                                         : share_.size() + manager_.shared_memory_left();
+        const size_t most = has_reserve_
+                                ? manager_.usage().buffer_memory.limit()
+                                : share_.size() + manager_.shared_memory_left(size > largest_small_holder);
         if (size > most) return false;
     }
     charge(size);
@@ -32,6 +33,10 @@ bool BufferAccount::claim_reserve() {
         charge(share_.size());
     }
     return has_reserve_;
+}
+
+void BufferAccount::note_completion() {
+    if (has_reserve_) manager_.usage().reserve_last_served_ = manager_.loop_.now();
 }
 
 void BufferAccount::close() {

@@ -37,6 +37,7 @@ Manager::~Manager() {
 void Manager::set_capacity(const Capacity& capacity) {
     capacity_ = capacity;
     usage_.buffer_memory.set_limit(capacity.buffer_memory);
+    usage_.unread_replies.set_limit(capacity.buffer_memory / 8);
     usage_.window_memory.set_limit(capacity.window_memory);
     loop_.sockets().budget = &usage_.window_memory;
     loop_.sockets().receive_buffer = capacity.receive_buffer;
@@ -75,16 +76,22 @@ bool Manager::claim_waiting_caller() {
 // Memory
 
 /// Most of the budget is a reserve for one body at a time. Without it, bodies that are being collected could
-/// each get part of what they need, and wait for each other for ever.
-size_t Manager::shared_memory_left() const {
+/// each get part of what they need, and wait for each other for ever. Large bodies leave half of the rest
+/// to small ones.
+size_t Manager::shared_memory_left(bool for_large_holder) const {
     const size_t limit = usage_.buffer_memory.limit();
     const size_t shared = limit - std::min(BufferAccount::largest_reserve, limit - limit / 8);
-    const size_t allowed = shared + usage_.reserve_used_;
+    const size_t allowed = (for_large_holder ? shared / 2 : shared) + usage_.reserve_used_;
     return allowed - std::min(allowed, usage_.buffer_memory.used());
 }
 
 bool Manager::is_short_of_memory() const {
-    return shared_memory_left() == 0 || usage_.window_memory.used() > usage_.window_memory.limit();
+    return shared_memory_left(false) == 0 || is_out_of_memory();
+}
+
+bool Manager::is_out_of_memory() const {
+    return usage_.buffer_memory.used() > usage_.buffer_memory.limit() / 4 * 3 ||
+           usage_.window_memory.used() > usage_.window_memory.limit();
 }
 
 void Manager::report_memory_shortage() {

@@ -212,11 +212,12 @@ void Request::keep_holding() {
     if (readiness != Readiness::checking) attempt_.request_check();
 }
 
-/// HTTP/1 stops reading in time. Only an HTTP/2 caller's first windows can bring more than there is room for.
+/// A connection with one call stops reading in time. Only the first windows of several HTTP/2 streams can
+/// bring more than there is room for.
 void Request::charge_for_waiting() {
     const bool only_awaits_dial =
         attempt_.state() == Attempt::State::queued && !attempt_.backend().pool->congested();
-    if (body_.charge() || only_awaits_dial || !origin_.multiplexes) return;
+    if (body_.charge() || only_awaits_dial || !caller_.shares_connection()) return;
     if (state_ != State::buffering && !attempt_.is_waiting()) return;
     context_.hit(Limit::buffer_memory);
     refuse(too_much_buffered);
@@ -318,8 +319,8 @@ void Request::update_caller() {
     // hookgate answers the expectation itself, since an HTTP/1.0 backend never would.
     if ((state_ == State::buffering || is_forwarding()) && std::exchange(owes_continue_, false))
         caller_.on_interim(http::own_reply(100, 0));
-    if (state_ != State::complete) {
-        if (state_ != State::buffering || body_room() > 0) body_paused_ = false;
+    if (state_ != State::complete && (state_ != State::buffering || body_room() > 0)) {
+        body_paused_ = false;
         caller_.on_body_room();
     }
     update_deadline();
@@ -380,7 +381,10 @@ void Request::update_deadline(bool progressed) {
     evictable_.unlink();
     deadline_.cancel();
     if (waiting_ == Waiting::first_bytes) context_.first_bytes_timeouts.start(deadline_);
-    if (waiting_ == Waiting::memory) context_.upstream.progress_timeouts.start(deadline_);
+    if (waiting_ == Waiting::memory) {
+        context_.upstream.progress_timeouts.start(deadline_);
+        context_.overload.track(evictable_, overload::Evictable::Kind::queue);
+    }
 }
 
 void Request::on_deadline() {
@@ -388,13 +392,24 @@ void Request::on_deadline() {
         dispatch();
         return update_caller();
     }
-    if (waiting_ == Waiting::memory) return refuse(too_much_buffered);
+    if (waiting_ == Waiting::memory) {
+        const bool will_have_a_turn = context_.overload.reserve_last_served() > deadline_.started();
+        return will_have_a_turn ? update_deadline(true) : refuse(too_much_buffered);
+    }
     if (waiting_ == Waiting::reader && caller_.is_reading(deadline_.started())) return update_deadline(true);
     context_.hit(Limit::body_timeout);
     refuse(too_slow);
 }
 
 size_t Request::evict(const Shortage& shortage) {
+    if (waiting_ == Waiting::memory) {
+        // Its own caller may have stalled too, which only its turn would show.
+        const bool is_stuck =
+            context_.overload.reserve_last_served() < loop().now() - overload::Manager::patience.back();
+        if (shortage.resource != Shortage::Of::connections || !is_stuck) return 0;
+        refuse(too_much_buffered);
+        return 1;
+    }
     const bool helps =
         shortage.resource == Shortage::Of::connections ||
         (shortage.resource == Shortage::Of::memory && state_ == State::buffering) ||

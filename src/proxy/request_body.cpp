@@ -19,6 +19,7 @@ RequestBody::RequestBody(overload::Manager& overload, net::Callback on_memory)
 
 void RequestBody::describe(std::optional<uint64_t> length, size_t head_size) {
     length_ = length;
+    account_.note_completion();
     head_size_ = head_size;
     // A small body may come in several pieces, and is worth one allocation ahead of them.
     if (length && *length > stored_.size() && *length <= small_request)

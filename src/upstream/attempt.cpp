@@ -20,7 +20,7 @@ Attempt::Attempt(Environment& environment, Owner& owner)
 
 void Attempt::set_target(std::shared_ptr<Backend> backend, Route::Id route) {
     if (is_waiting()) end(State::unstarted);
-    backend_ = std::move(backend);
+    former_backend_ = std::exchange(backend_, std::move(backend));
     route_ = route;
 }
 

@@ -8,7 +8,6 @@ namespace hookgate::upstream {
 namespace {
 
 using Kind = Failure::Kind;
-using Outcome = http::Parser::Outcome;
 
 constexpr http::HeadLimits reply_limits;
 constexpr unsigned most_interim_replies = 16;
@@ -88,6 +87,7 @@ void Connection::on_room() {
 }
 
 void Connection::on_data(std::string_view bytes) {
+    using Outcome = http::Parser::Outcome;
     if (state_ == State::closed) return;
     if (state_ != State::busy || !has_sent()) {
         sent_strays_ = true;

@@ -196,8 +196,9 @@ void Pool::dial() {
         return dial->state() == Connection::State::handshaking &&
                now - dial->waiting_since() >= slow_handshake;
     };
-    // With no room for another, the slow ones start again.
-    if (!may_dial()) std::erase_if(dialing_, is_slow);
+    // With no room for another, the slow ones start again. The oldest goes on, in case all are that slow.
+    if (!may_dial() && !dialing_.empty())
+        dialing_.erase(std::remove_if(dialing_.begin() + 1, dialing_.end(), is_slow), dialing_.end());
     size_t promising = dialing_.size() - std::count_if(dialing_.begin(), dialing_.end(), is_slow);
     for (; promising < std::min(queued_ - idle_.size(), most_dials_at_once) && may_dial(); ++promising) {
         dialing_.push_back(net::make_owned<Connection>(environment_.loop, view_->destination,
@@ -253,7 +254,8 @@ void Pool::on_failure(Connection& connection, const Failure& failure) {
     if (connection.sent_strays()) forbid_reuse(no_reuse_after_strays);
     if (!take(dialing_, connection)) {
         take(idle_, connection);
-        // A server that stops keeping connections may have restarted, even if its listening socket is the same.
+        // A server that stops keeping connections may have restarted, even if its listening socket is the
+        // same.
         if (!timed_out && connection.calls() > 1) recheck();
         return;
     }

@@ -1,4 +1,4 @@
-"""The shipped manifests, judged by a real API server and run with their own arguments and probes."""
+"""The shipped manifests, validated by a real API server and run with their own arguments and probes."""
 
 import copy
 import re

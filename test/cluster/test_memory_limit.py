@@ -14,6 +14,7 @@ import pytest
 from harness.backend import echo
 from harness.crowd import CrowdBackend
 from harness.hosts import Host
+from harness.http2 import Http2
 from harness.kube import Webhook
 from harness.memory import MIB, MemorySampler, memory_limit
 from harness.pki import NAME
@@ -107,3 +108,14 @@ def test_newcomers_are_served_when_stalled_callers_have_every_connection(hookgat
         with contextlib.suppress(ConnectionError, EOFError):  # hookgate may evict it at any point.
             own(STALLS[kind](container.proxy))
     container.assert_serves(calls=50, timeout="30s")
+
+
+def test_first_windows_of_200_warm_connections_are_held_through_an_outage(hookgate, backend):
+    proxy = hookgate.serve(wrapper=memory_limit(), hold="1m")
+    callers = [Http2(proxy) for _ in range(200)]
+    assert {caller.call().status for caller in callers} == {200}
+    backend.stop()
+    streams = [caller.post(body=bytes(64_000)) for caller in callers]
+    proxy.wait_metric("held_calls", 200)
+    backend.start()
+    assert {len(stream.reply().body) for stream in streams} == {64_000}

@@ -1,7 +1,7 @@
 // Usage: SSL_CERT_FILE=CA caller -seed N -address HOST:PORT -ledger FILE URL...
 //
 // Caller keeps calling each URL through the proxy at the address until stdin closes, and then lets its calls
-// end. It writes each call to a ledger, and judges none. No call is ever sent again.
+// end. It writes each call to a ledger, and verifies none. No call is ever sent again.
 package main
 
 import (

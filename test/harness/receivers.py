@@ -1,4 +1,4 @@
-"""Real webhook servers, from the sources in ../e2e/backends."""
+"""Real webhook servers, from the sources in ../e2e/receivers/servers."""
 
 import hmac
 import json
@@ -52,7 +52,7 @@ class Receiver(Process):
         self.url = f"http://127.0.0.1:{self.port}"
         self.mail, self._runs = folder / "mail", folder / "runs"
         if not folder.exists():
-            shutil.copytree(REPOSITORY / "test/e2e/backends", folder)
+            shutil.copytree(REPOSITORY / "test/e2e/receivers/servers", folder)
             # An ES module finds packages only beside or above itself.
             (folder / "node_modules").symlink_to(NPM_PACKAGES)
             self.mail.mkdir()

@@ -77,8 +77,9 @@ TEST_CASE_METHOD(Worker, "one connection closes after its reply for each caller 
 TEST_CASE_METHOD(Worker, "one body at a time can grow to its end, however much the others hold") {
     BufferAccount first(manager);
     BufferAccount second(manager);
-    REQUIRE(first.try_resize(MiB));
-    CHECK_FALSE(second.try_resize(MiB));
+    REQUIRE(first.try_resize(MiB / 2));
+    CHECK_FALSE(second.try_resize(MiB / 2));
+    CHECK(BufferAccount(manager).try_resize(64 * KiB));
 
     REQUIRE(second.claim_reserve());
     CHECK_FALSE(first.claim_reserve());
@@ -87,20 +88,20 @@ TEST_CASE_METHOD(Worker, "one body at a time can grow to its end, however much t
 
     second.close();
     CHECK(first.claim_reserve());
-    CHECK(usage.buffer_memory.used() == MiB);
+    CHECK(usage.buffer_memory.used() == MiB / 2);
 }
 
 TEST_CASE_METHOD(Worker, "an account that waits for memory has the stalled evicted, and asks until it fits") {
     BufferAccount holder(manager);
-    REQUIRE(holder.try_resize(MiB));
+    REQUIRE(holder.try_resize(MiB / 2));
     add('h', Kind::transfer, 4s);
     BufferAccount waiter(manager, [&] {
-        if (!waiter.try_resize(MiB)) waiter.wait();
+        if (!waiter.try_resize(MiB / 2)) waiter.wait();
     });
     waiter.wait();
     CHECK(until([&] { return evicted == "h"; }));
     holder.close();
-    CHECK(until([&] { return waiter.size() == MiB; }));
+    CHECK(until([&] { return waiter.size() == MiB / 2; }));
 }
 
 TEST_CASE_METHOD(Worker, "bytes that are here already may overdraw the budget by an eighth") {

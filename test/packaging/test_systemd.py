@@ -192,7 +192,7 @@ def test_upgrade_keeps_the_process_whose_settings_are_refused(boot):
     host.wait_served(identity)
 
 
-def test_upgrade_judges_each_instance_as_its_own_user(boot):
+def test_upgrade_checks_each_instance_as_its_own_user(boot):
     host, pids = boot(), {}
     for number, name in enumerate(["good", "unreadable"]):
         unit = f"hookgate@{name}"

@@ -52,7 +52,7 @@ class Callers:
         self.outcomes[name] = protocol, "cut"
         return name, (name + b" ") * (chance.choice(SIZES) // (len(name) + 1)) + b"end"
 
-    def _judge(self, protocol, name, body, reply):
+    def _verify(self, protocol, name, body, reply):
         if reply.status == 200:
             assert reply.body == body, f"{name} got {reply.body[:40]}"
         else:
@@ -67,7 +67,7 @@ class Callers:
         if chance.random() < 0.3:
             request = wire.request(body=None, fields=wire.CHUNKED) + wire.chunk(body) + wire.chunk(b"")
         if chance.random() > 0.1:
-            return self._judge("HTTP/1.1", name, body, connection.send(request).read_reply())
+            return self._verify("HTTP/1.1", name, body, connection.send(request).read_reply())
         whole = chance.random() < 0.5
         self.outcomes[name] = "HTTP/1.1", "left" if whole else "left unfinished"
         connection.send(request if whole else request[:chance.randrange(1, len(request))])
@@ -94,7 +94,7 @@ class Callers:
             self.outcomes.update({name: ("HTTP/2", "left") for name, _, _ in waiting})
             connection.wire.reset()
             return False
-        return all([self._judge("HTTP/2", name, body, stream.reply()) for name, body, stream in waiting])
+        return all([self._verify("HTTP/2", name, body, stream.reply()) for name, body, stream in waiting])
 
 
 def keep_rotating(proxy, certs, ended):

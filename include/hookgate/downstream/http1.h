@@ -52,6 +52,7 @@ private:
 
     void begin_request();
     void catch_up();
+    bool is_finishing() const;
     void on_input_ended();
     void note_progress();
     bool can_parse();

@@ -53,6 +53,7 @@ private:
     enum class State : uint8_t {
         fresh,  ///< It has served no call yet.
         open,
+        finishing,  ///< HTTP/2 is over, but some requests are still going to their backends.
         timing_out,
         aborting,  ///< The caller does not even take a reset.
         closed,
@@ -74,10 +75,13 @@ private:
     void on_frame(const nghttp2_frame& frame);
     void begin_call(int32_t id, bool has_body);
     void end_call(int32_t id);
+    void keep_only_finishing_calls();
+    void drop_call(Http2Stream& call);
     Http2Stream* find_call(int32_t id) const;
 
     void schedule_send();
     void end_soon(State state);
+    uint32_t confirmed_window() const;
     void update_windows();
     void send_frames();
     void go_away();

@@ -16,6 +16,7 @@ public:
         complete,  ///< All of it is here.
         sent,
         reset,
+        detached,  ///< The stream is gone, and only the request is left to finish.
     };
 
     Http2Stream(Http2& session, int32_t id);
@@ -29,8 +30,10 @@ public:
     /// How much of the body can come before the caller needs a larger window. 0 if none came since the last
     /// time.
     size_t due();
-    /// Whether the caller may send more than is reserved for it, while the request can take nothing.
-    bool has_invited_too_much();
+    /// Whether the call depends on what the caller sends next.
+    bool needs_input();
+    /// Whether it holds bytes that it cannot pass on, or has invited some that nothing is reserved for.
+    bool is_backed_up() const;
     /// Call when the initial window has been lowered.
     void tolerate_late_data();
     /// Whether this update, which is about to be sent, must not be.
@@ -42,6 +45,9 @@ public:
     void on_sent(bool ends_reply);
     /// After a round of sending. True while the caller has yet to take some of the reply.
     bool catch_up();
+
+    /// The stream or its connection has closed. True if the request must finish all the same.
+    bool detach();
 
     /// Whether hookgate had replied or given up, so that the stream's end was not a mere whim of the caller.
     bool answered() const { return state_ != Reply::pending; }
@@ -59,6 +65,7 @@ private:
     void on_abort() override;
     size_t reply_room() override;
     bool is_reading(Instant since) override;
+    bool shares_connection() const override { return session_.open_calls_ > 1; }
 
     static ssize_t size_data(nghttp2_session* session, int32_t id, uint8_t* unused, size_t most,
                              uint32_t* flags, nghttp2_data_source* source, void* user);
@@ -66,6 +73,7 @@ private:
     nghttp2_session* nghttp2() const { return session_.session_.get(); }
     int64_t request_window() const;
     void reserve_window(size_t size);
+    bool charge_reply(size_t size);
     void on_deadline();
     size_t evict(const overload::Shortage& shortage);
     proxy::Context& context() const { return session_.connection_.context(); }
@@ -81,6 +89,7 @@ private:
     Reply state_ = Reply::pending;
     Tolerance tolerance_ = Tolerance::none;
     overload::BufferAccount reply_account_;
+    Budget::Share reply_share_;
     Budget::Share window_share_;     ///< Pays for the window of a body that is being forwarded.
     overload::Evictable evictable_;  ///< Tracked while the caller has yet to take some of the reply.
     net::Deadline deadline_;

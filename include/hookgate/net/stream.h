@@ -71,6 +71,8 @@ public:
     /// Sends now, and not at the end of the turn.
     void flush();
     bool flushed() const { return plain_out_.empty() && wire_out_.empty(); }
+    /// Whether the peer's kernel has all that was written.
+    bool delivered() const { return flushed() && unacknowledged() == 0; }
 
     /// Sends what is left, closes this direction, and discards input until the peer closes too: closing over
     /// unread input would reset the connection and could destroy the reply.

@@ -11,6 +11,7 @@ public:
     static constexpr size_t memory_for_call = 2 * KiB;
     /// The most that is kept for the one account that has the reserve.
     static constexpr size_t largest_reserve = 8 * MiB;
+    static constexpr size_t largest_small_holder = 80 * KiB;
 
     /// `on_memory` follows wait(), from the top of the loop.
     explicit BufferAccount(Manager& manager, net::Callback on_memory = {});
@@ -25,6 +26,8 @@ public:
     /// Lets this account grow to the whole budget, whatever the others hold. One account at a time can.
     bool claim_reserve();
     bool has_reserve() const { return has_reserve_; }
+    /// The body that it was growing for is whole.
+    void note_completion();
     /// Asks for `on_memory` in a moment, when there may be room again.
     void wait() { manager_.wait_for_memory(*this); }
 

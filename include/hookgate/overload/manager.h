@@ -31,7 +31,7 @@ public:
         idle,      ///< The time after a call: before the next, or before the close.
         opening,   ///< A handshake, a head, or the time before the first call.
         transfer,  ///< A body, in either direction.
-        queue,     ///< The calls that wait for one backend.
+        queue,     ///< The calls that wait for one backend, or a body that waits for memory.
     };
 
     /// `evict` ends whatever holds the scarce thing, if anything does, and says how many it has ended. It is
@@ -80,6 +80,10 @@ public:
 
     /// Whether either budget is used up, so that no more bytes should be invited.
     bool is_short_of_memory() const;
+    /// Whether even bytes that were invited should be left unread.
+    bool is_out_of_memory() const;
+    /// When a body was last collected whole in the reserve, which shows that those who wait will have a turn.
+    Instant reserve_last_served() const { return usage_.reserve_last_served_; }
 
     // Eviction
 
@@ -93,7 +97,7 @@ private:
 
     bool connections_are_full() const;
     bool claim_waiting_caller();
-    size_t shared_memory_left() const;
+    size_t shared_memory_left(bool for_large_holder) const;
     void report_memory_shortage();
     void wait_for_memory(BufferAccount& account);
     void relieve();

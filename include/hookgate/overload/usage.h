@@ -39,6 +39,7 @@ public:
     Counter handshakes;
     Counter backend_connections;
     Budget buffer_memory;
+    Budget unread_replies;  ///< The part of buffer_memory that uploads cannot take from them.
     Budget window_memory;
     std::array<Counter, limit_names.size()> limit_hits;
 
@@ -53,6 +54,7 @@ private:
     Counter memory_shortages_;
     std::atomic<bool> reserve_is_taken_ = false;
     std::atomic<size_t> reserve_used_ = 0;
+    std::atomic<Instant> reserve_last_served_ = Instant::min();
 
     std::mutex mutex_;
     std::vector<net::Wakeup*> managers_;

@@ -15,9 +15,8 @@ namespace hookgate::proxy {
 struct Origin {
     Ip address;
     std::string address_text;
-    std::string server_name;   ///< From SNI.
-    std::string identity;      ///< From its certificate, fit for a field.
-    bool multiplexes = false;  ///< It speaks HTTP/2.
+    std::string server_name;  ///< From SNI.
+    std::string identity;     ///< From its certificate, fit for a field.
 };
 
 /// A reply of hookgate's own.

@@ -35,6 +35,8 @@ public:
     virtual void on_body_room() = 0;
     /// Whether a caller with no room is nonetheless reading.
     virtual bool is_reading(Instant since) = 0;
+    /// Whether other calls are on its connection, so that TCP cannot hold this one back.
+    virtual bool shares_connection() const { return false; }
 
 protected:
     ~Caller() = default;
@@ -68,7 +70,7 @@ public:
         first_bytes,  ///< 3 ms
         body,         ///< `body-timeout`
         reader,       ///< `body-timeout`
-        memory,       ///< `backend-timeout`
+        memory,       ///< `backend-timeout`, in which some other body must finish
     };
 
     /// `site`, `origin` and `caller` must last until the request is dropped.
@@ -85,6 +87,10 @@ public:
     /// Whether add_body() passes bytes straight to the backend's socket.
     bool is_forwarding() const { return state_ == State::streaming && attempt_.can_send(); }
     void resume_reply();
+    /// Whether the caller's part is over, but a backend that answered early has yet to read all of the body.
+    /// The caller believes it delivered, so the request should be kept even if the caller leaves.
+    bool is_finishing() const { return state_ == State::complete && reply_ == Reply::complete; }
+    bool is_waiting() const { return attempt_.is_waiting(); }
     /// Whether the call is waiting for a backend that is not ready.
     bool is_held() const { return attempt_.state() == upstream::Attempt::State::held; }
 

@@ -130,6 +130,7 @@ private:
     Owner& owner_;
     State state_ = State::unstarted;
     std::shared_ptr<Backend> backend_;
+    std::shared_ptr<Backend> former_backend_;  ///< Its pool may be in the middle of a call to this attempt.
     Route::Id route_ = Route::none;
     net::Owned<Connection> connection_;
     net::Deadline deadline_;

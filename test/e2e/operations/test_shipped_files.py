@@ -13,7 +13,7 @@ from harness.ports import free_port, refuses
 from harness.process import Process, program
 from harness.proxy import BINARY, run
 
-PACKAGING = Path(__file__).parents[2] / "packaging"
+PACKAGING = Path(__file__).parents[3] / "packaging"
 
 
 def output(*command, **options):

@@ -1,5 +1,5 @@
 # For `promtool test rules`. Each alert has a series that must fire, and one that must not.
-rule_files: [../../packaging/alerts.yaml]
+rule_files: [../../../packaging/alerts.yaml]
 evaluation_interval: 1m
 tests:
   - name: a gate that stays shut, even for changing reasons; not a start or a stop

@@ -1,6 +1,6 @@
 """The Debian package's postinst restarts only the units whose settings the new binary accepts.
 
-systemd is a stand-in here; ../packaging/test_systemd.py has the real one.
+systemd is a stand-in here; test/packaging/test_systemd.py has the real one.
 """
 
 import json
@@ -17,7 +17,7 @@ from harness.ports import free_port
 from harness.proxy import BINARY, toml
 from harness.waiting import PATIENCE
 
-POSTINST = Path(__file__).parents[2] / "packaging/debian/postinst"
+POSTINST = Path(__file__).parents[3] / "packaging/debian/postinst"
 STAND_IN = Path(__file__).with_name("stand_in_systemd.py")
 
 
@@ -51,7 +51,7 @@ def command(tmp_path, certs, backend):
     return with_file
 
 
-def test_each_unit_is_judged_by_its_own_command_line(configure, command, certs, backend):
+def test_each_unit_is_checked_by_its_own_command_line(configure, command, certs, backend):
     flags_only = f"/usr/bin/hookgate --cert-dir {certs.path} --backend {backend.url}"
     accepted = {
         "hookgate@ready.service": command("ready.toml", no_route_check=True),

@@ -119,6 +119,6 @@ def test_metrics_satisfy_promtool_and_are_all_documented(hookgate, certs, backen
     proxy.wait_ready().call()
     serving = proxy.probe("/metrics")
     assert_promtool_accepts(serving.body)
-    manual = (Path(__file__).parents[2] / "docs/monitoring.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs/monitoring.md").read_text()
     names = re.findall(r"^# TYPE (\w+)", waiting.text + serving.text, re.MULTILINE)
     assert names and [name for name in names if f"`{name}`" not in manual] == []

@@ -2,6 +2,7 @@
 
 import ssl
 import threading
+import time
 
 import pytest
 
@@ -167,3 +168,8 @@ def test_handshakes_that_stall_do_not_wedge_the_pool(hookgate, backend, bundle):
     caller = Http2(proxy)
     assert [stream.reply().status for stream in [caller.post() for _ in range(60)]] == [200] * 60
     release.set()
+
+
+def test_a_backend_whose_handshakes_are_all_slow_is_reached_with_one_connection(hookgate, backend, bundle):
+    backend.tls.sni_callback = lambda *_: time.sleep(1.2)
+    assert hookgate.serve(backend_ca=bundle, max_backend_connections=1).call().status == 200

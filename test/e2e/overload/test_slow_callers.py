@@ -138,3 +138,18 @@ def test_shut_windows_cannot_keep_the_budget_from_an_honest_body(hookgate, backe
     RawHttp2(proxy).send(b"".join(requests))
     wait_until(lambda: len(backend.calls) == 100)
     proxy.wait_until(lambda: Http1(proxy).begin().send(bytes(900 * KIB)).end().reply().status == 200)
+
+
+def test_a_closing_connection_is_not_evicted_while_its_reply_is_on_the_way(hookgate, backend, own):
+    proxy, body = hookgate.serve(max_connections=1), bytes(250_000)
+    backend.route(handler=lambda *_: time.sleep(1.5) or wire.reply(200, body))
+    connection = Http2(proxy, window=4 * MIB)
+    connection.round_trip()
+    own(wire.connect(proxy.port))
+    proxy.wait_until(lambda: hits(proxy, "max-connections") > 0)
+    stream = connection.post()
+    while not stream.ended:
+        so_far = len(stream.body)
+        connection.wait_until(lambda: stream.ended or len(stream.body) > so_far)
+        time.sleep(0.03)
+    assert (len(stream.body), len(connection.goaways)) == (len(body), 2)

@@ -10,7 +10,7 @@ from harness.files import CertFolder, replace_file
 from harness.pki import Authority
 from harness.proxy import run
 
-CONF = Path(__file__).parents[2] / "conf"
+CONF = Path(__file__).parents[3] / "conf"
 
 
 def moved(name, folder, places):

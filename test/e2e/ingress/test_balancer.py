@@ -115,7 +115,7 @@ def test_a_hop_that_is_no_address_gives_none(hookgate, backend):
     assert not backend.calls[-1].get("X-Real-IP")
 
 
-def test_behind_a_forwarder_each_call_is_judged_by_the_hop_that_it_added(hookgate):
+def test_behind_a_forwarder_each_call_is_checked_by_the_hop_that_it_added(hookgate):
     proxy = hookgate.serve(forwarded_from=BALANCER, allow_from="192.0.2.0/24")
     for hops, status in [
         ([CLAIMED], 200), ([f"{CLAIMED}:4000"], 200), ([f"{STRANGER}, {CLAIMED}, {BALANCER}"], 200),

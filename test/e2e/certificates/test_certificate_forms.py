@@ -49,7 +49,7 @@ def leaf(middle):
 
 @pytest.fixture
 def configure(tmp_path, backend):
-    """Writes settings with a site for each case, so that one process judges them all."""
+    """Writes settings with a site for each case, so that one process validates them all."""
     def write(cases):
         for label, files in cases.items():
             CertFolder(tmp_path / label).rename(files)

@@ -1,14 +1,18 @@
 """Bodies that come with no length get one, within a shared budget."""
 
+import contextlib
 import os
+import ssl
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from harness import wire
 from harness.backend import Pause
 from harness.callers import KIB, MIB, Http1, both_protocols, hits
 from harness.http2 import Http2
-from harness.waiting import wait_until
+from harness.waiting import PATIENCE, wait_until
 
 
 @both_protocols
@@ -74,3 +78,37 @@ def test_a_stalled_body_gives_up_its_share(hookgate, caller):
     assert caller(proxy).call(body=bytes(2 * MIB)).status == 200, "a body with a length needs no share"
     assert caller(proxy).begin().send(bytes(200 * KIB)).end().reply().status == 200
     assert stalled.reply().status == 408
+
+
+@both_protocols
+@pytest.mark.parametrize("leaves", [False, True], ids=["caller stays", "caller leaves"])
+def test_a_backend_that_answers_first_still_gets_the_whole_body(proxy, backend, caller, leaves):
+    may_read, bodies = threading.Event(), []
+
+    def answer_first(call, connection):
+        connection.send(wire.reply(200, b"ok"))
+        may_read.wait(PATIENCE)
+        bodies.append(connection.read(3 * MIB))
+
+    backend.route(handler=answer_first, streaming=True)
+    connection = caller(proxy)
+    assert connection.begin().send(bytes(3 * MIB)).end().reply().status == 200
+    if leaves:
+        connection.close()
+    assert proxy.probe("/livez").status == 200
+    may_read.set()
+    wait_until(lambda: bodies == [bytes(3 * MIB)])
+
+
+def test_large_bodies_that_stall_delay_neither_small_ones_nor_new_callers_for_long(hookgate, own):
+    proxy = hookgate.serve(max_buffer_memory="9MiB", max_connections=20, body_timeout="1h")
+    callers = [own(proxy.connect()) for _ in range(19)]
+    for caller in callers:
+        stalled = wire.request(body=None, fields=wire.CHUNKED) + wire.chunk(bytes(MIB))
+        caller.socket.setblocking(False)
+        with contextlib.suppress(ssl.SSLWantWriteError):
+            caller.socket.sendall(stalled)
+    proxy.wait_until(lambda: hits(proxy, "max-buffer-memory") > 0)
+    assert Http1(proxy).begin().send(b"small").end().reply().body == b"small"
+    newcomers = [proxy.connect() for _ in range(15)]
+    assert newcomers[-1].call().status == 200
