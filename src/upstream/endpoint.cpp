@@ -96,7 +96,7 @@ void Endpoint::on_connected() {
     connecting_ = false;
     // Whatever troubled a worker may have been a restart, since a listening socket can outlive its process.
     const net::ListenerLookup::Id listener = listeners_.find(next_view_.destination.addresses);
-    const bool may_be_new = listener != view_->listener || probing_ > view_->checked;
+    const bool may_be_new = listener != view_->listener || view_->feedback->suspected() == view_->generation;
     if (state_ != State::accepting || may_be_new) begin_generation();
     state_ = State::accepting;
     if (!silent()) problem_.reset();

@@ -71,6 +71,7 @@ void Pool::notify_waiters() {
 }
 
 void Pool::recheck() {
+    view_->feedback->suspect(view_->generation);
     recheck_sequence_ = view_->feedback->request_check();
     notification_.schedule();
 }

@@ -32,6 +32,14 @@ public:
     uint64_t request_check(Route::Id route = Route::none);
     Requests take_requests();
 
+    /// That generation of the server may have ended. Follow it with request_check().
+    void suspect(uint64_t generation) {
+        for (uint64_t known = suspected_;
+             known < generation && !suspected_.compare_exchange_weak(known, generation);) {
+        }
+    }
+    uint64_t suspected() const { return suspected_; }
+
     /// The backend has answered something, so it is not frozen.
     void note_answer(Instant now) {
         if (last_answer() < now) last_answer_.store(now, std::memory_order_relaxed);
@@ -42,6 +50,7 @@ private:
     std::function<void()> wake_;
     std::mutex mutex_;
     Requests requests_;
+    std::atomic<uint64_t> suspected_ = 0;
     std::atomic<Instant> last_answer_ = Instant::min();
 };
 

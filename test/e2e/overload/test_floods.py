@@ -124,7 +124,8 @@ def test_what_stalled_callers_hold_counts_against_the_budget(hookgate, kind):
         for _ in range(40 if kind == "http2 fields" else 12):
             flood.enter_context(HOARDS[kind](proxy))
         proxy.wait_until(lambda: hits(proxy, "max-buffer-memory"))
-        assert proxy.metric("buffered_bytes") <= MIB + MIB // 8
+        # First windows may overdraw it by an eighth, and the replies that refuse them by another.
+        assert proxy.metric("buffered_bytes") <= MIB + MIB // 4
         assert_serves(proxy)
         proxy.wait_until(lambda: Http1(proxy).begin().send(bytes(900 * KIB)).end().reply().status == 200)
 

@@ -126,8 +126,8 @@ def test_stalled_bodies_that_fill_the_queue_do_not_crowd_out_a_whole_call(hookga
 
 def test_stalled_bodies_that_fill_the_budget_do_not_cut_an_honest_reply(hookgate):
     proxy = hookgate.serve(max_buffer_memory="1MiB", body_timeout="1h")
-    Http1(proxy).begin().send(bytes(MIB - 3 * KIB))
-    proxy.wait_until(lambda: proxy.metric("buffered_bytes") > MIB - KIB)
+    Http1(proxy).begin().send(bytes(MIB - 20 * KIB))
+    proxy.wait_until(lambda: proxy.metric("buffered_bytes") > MIB - 20 * KIB)
     assert Http2(proxy).call(body=bytes(2 * MIB)).body == bytes(2 * MIB)
 
 

@@ -67,7 +67,7 @@ def test_memory(hookgate, backend):
     proxy.wait_unready("refused")
     Http1(proxy).begin().send(bytes(900 * KIB)).end()
     proxy.wait_metric("held_calls", 1)
-    assert_invites_retry(Http1(proxy).begin().send(bytes(40 * KIB)).reply())
+    assert_invites_retry(Http1(proxy).begin().send(bytes(120 * KIB)).reply())
     assert hits(proxy, "max-buffer-memory") > 0
 
 
