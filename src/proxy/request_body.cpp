@@ -61,6 +61,8 @@ std::optional<size_t> RequestBody::collecting_room() {
         if (account_.try_resize(footprint() + step)) return step;
     }
     if (paid > 0) return paid;
+    // A small body never waits, and a caller that sends nothing is seen to have stalled.
+    if (received_ < small_request) return small_request - received_;
     if (account_.has_reserve()) return std::nullopt;
     if (account_.claim_reserve()) return collecting_room();
     account_.wait();
