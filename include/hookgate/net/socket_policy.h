@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 
 #include "hookgate/base/budget.h"
@@ -12,12 +13,16 @@ struct SocketPolicy {
     /// Linux's default.
     static constexpr size_t usual_receive_buffer = 128 * KiB;
     static constexpr size_t least_send_limit = 16 * KiB;
-    static constexpr size_t most_send_limit = 256 * KiB;
+    static constexpr size_t usual_send_limit = 256 * KiB;
+    static constexpr size_t most_send_limit = 4 * MiB;
 
     /// How many bytes may wait unsent in one socket.
     size_t send_limit(Instant now) const {
-        const bool is_short = now < backoff_until || (budget != nullptr && budget->used() >= budget->limit());
-        return is_short ? least_send_limit : most_send_limit;
+        if (now < backoff_until) return least_send_limit;
+        if (budget == nullptr) return usual_send_limit;
+        const size_t used = budget->used();
+        if (used >= budget->limit()) return least_send_limit;
+        return std::clamp((budget->limit() - used) / 8, usual_send_limit, most_send_limit);
     }
 
     /// Pays for whatever a socket holds beyond its first receive buffer. Null if nothing is counted.
