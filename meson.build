@@ -30,6 +30,13 @@ if static
   toml = declare_dependency()
 endif
 
+# In 1.67 and 1.68, one malformed request ends every call on its connection.
+nghttp2 = dependency('libnghttp2', version: ['>= 1.52', '!= 1.67.0', '!= 1.67.1', '!= 1.68.0', '!= 1.68.1'], static: static)
+# It came in 1.57, and distributions added it to earlier versions.
+if cpp.has_header_symbol('nghttp2/nghttp2.h', 'nghttp2_option_set_stream_reset_rate_limit', dependencies: nghttp2)
+  add_project_arguments('-DHOOKGATE_NGHTTP2_LIMITS_RESETS', language: 'cpp')
+endif
+
 libraries = [
   fmt,
   toml,
@@ -38,8 +45,7 @@ libraries = [
   dependency('openssl', version: '>= 3.0', static: static),
   # Older releases have known request-smuggling faults.
   dependency('libllhttp', version: '>= 9.2.1', static: static),
-  # In 1.67 and 1.68, one malformed request ends every call on its connection.
-  dependency('libnghttp2', version: ['>= 1.52', '!= 1.67.0', '!= 1.67.1', '!= 1.68.0', '!= 1.68.1'], static: static),
+  nghttp2,
   dependency('CLI11', version: '>= 2.1'),
   dependency('nlohmann_json', version: '>= 3.11'),
 ]

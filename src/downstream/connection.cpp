@@ -73,6 +73,7 @@ void Connection::on_data(std::string_view bytes) {
     }
     if (bytes.empty()) return;
     enter(State::handshake);
+    track_silence();
     stream_->accept_tls(*context().snapshot().tls, *this, bytes);
 }
 
@@ -288,8 +289,8 @@ overload::Evictable::Kind Connection::eviction_kind() const {
 /// While callers wait, the time that this one has already spent in silence counts, even in the backlog.
 void Connection::track_silence() {
     overload::Manager& overload = context().overload;
-    overload.track(evictable_, eviction_kind(),
-                   overload.callers_are_waiting() ? stream_->silence() : Duration{});
+    const bool counts = overload.callers_are_waiting() && !stream_->has_unread_input();
+    overload.track(evictable_, eviction_kind(), counts ? stream_->silence() : Duration{});
 }
 
 size_t Connection::evict(const Shortage& shortage) {

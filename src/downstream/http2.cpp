@@ -147,6 +147,10 @@ struct Http2::Callbacks {
             ensure(nghttp2_option_new(&made) == 0, "memory for HTTP/2");
             nghttp2_option_set_no_auto_window_update(made, 1);
             nghttp2_option_set_no_closed_streams(made, 1);
+#ifdef HOOKGATE_NGHTTP2_LIMITS_RESETS
+            // Its own limit is 33 a second, however many calls are answered. ResetLimiter takes its place.
+            nghttp2_option_set_stream_reset_rate_limit(made, UINT32_MAX, UINT32_MAX);
+#endif
             // nghttp2 reckons a head larger than HTTP/1.1 does, and any that a backend may send must pass.
             nghttp2_option_set_max_send_header_block_length(made, 2 * http::HeadLimits().size);
             return made;

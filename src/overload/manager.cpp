@@ -123,18 +123,31 @@ void Manager::track(Evictable& candidate, Evictable::Kind kind, Duration ago) {
 
 size_t Manager::evict(Shortage shortage) {
     const size_t wanted = shortage.count;
-    for (size_t index = 0; index < candidates_.size(); ++index) {
+    for (size_t index = 0; index < candidates_.size() && shortage.count > 0; ++index) {
         List<Evictable>& candidates = candidates_[index];
+        List<Evictable> stalled;
+        size_t count = 0;
+        for (; !candidates.empty() && loop_.now() - candidates.front().since_ >= patience[index]; ++count)
+            stalled.push_back(candidates.front());
+
+        const bool is_worth_it = count > most_spared(static_cast<Evictable::Kind>(index), shortage);
         List<Evictable> passed_over;
-        while (shortage.count > 0 && !candidates.empty() &&
-               loop_.now() - candidates.front().since_ >= patience[index]) {
-            Evictable& candidate = candidates.front();
+        while (!stalled.empty()) {
+            Evictable& candidate = stalled.front();
             passed_over.push_front(candidate);
-            shortage.count -= std::min(shortage.count, candidate.evict_(shortage));
+            if (is_worth_it && shortage.count > 0)
+                shortage.count -= std::min(shortage.count, candidate.evict_(shortage));
         }
         while (!passed_over.empty()) candidates.push_front(passed_over.front());
     }
     return wanted - shortage.count;
+}
+
+/// In a burst a few honest callers are always late. So few cannot be what keeps the others waiting.
+size_t Manager::most_spared(Evictable::Kind kind, const Shortage& shortage) const {
+    if (kind != Evictable::Kind::opening || shortage.resource == Shortage::Of::memory) return 0;
+    const std::lock_guard lock(usage_.mutex_);
+    return capacity_.handshakes / 8 / usage_.managers_.size();
 }
 
 void Manager::relieve() {

@@ -110,3 +110,12 @@ TEST_CASE_METHOD(Worker, "bytes that are here already may overdraw the budget by
     CHECK(manager.is_short_of_memory());
     CHECK_FALSE(account.resize(11 * MiB));
 }
+
+TEST_CASE_METHOD(Worker, "late handshakes are spared until they hold an eighth of the room") {
+    manager.set_capacity({.connections = 16, .handshakes = 16});
+    add('a', Kind::opening, 4s);
+    add('b', Kind::opening, 4s);
+    CHECK(manager.evict({Shortage::Of::connections}) == 0);
+    add('c', Kind::opening, 4s);
+    CHECK(manager.evict({Shortage::Of::connections}) == 3);
+}

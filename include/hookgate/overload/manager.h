@@ -100,6 +100,7 @@ private:
     size_t shared_memory_left(bool for_large_holder) const;
     void report_memory_shortage();
     void wait_for_memory(BufferAccount& account);
+    size_t most_spared(Evictable::Kind kind, const Shortage& shortage) const;
     void relieve();
     void poll_memory();
 

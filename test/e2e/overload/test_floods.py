@@ -84,6 +84,15 @@ def test_a_caller_may_cancel_all_that_it_has_in_flight(proxy):
     assert connection.call().status == 200
 
 
+def test_a_busy_caller_may_cancel_half_of_its_calls(proxy):
+    connection = http2.Http2(proxy)
+    for _ in range(30):
+        for stream in [connection.begin() for _ in range(50)]:
+            stream.cancel()
+        assert {stream.reply().status for stream in [connection.post() for _ in range(50)]} == {200}
+    assert connection.goaways == []
+
+
 def test_pipelined_calls_that_are_never_read(proxy):
     connection = proxy.connect()
     connection.socket.settimeout(0.5)
