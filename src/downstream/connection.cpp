@@ -122,6 +122,7 @@ bool Connection::on_client_certificate(X509* leaf, const std::vector<X509*>& int
 }
 
 void Connection::on_secured() {
+    context().overload.note_handshake(loop().now() - evictable_.since());
     enter(State::active);
     opening_.reset();
     site_->stats().handshakes.add();

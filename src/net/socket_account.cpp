@@ -1,5 +1,6 @@
 #include "hookgate/net/socket_account.h"
 
+#include <netinet/in.h>
 #include <sys/socket.h>
 
 #include "hookgate/net/sockets.h"
@@ -30,8 +31,14 @@ void SocketAccount::check_receive_buffer() {
 }
 
 size_t SocketAccount::allow_receive_buffer(size_t wanted) {
-    if (wanted > receive_size()) receive_share_.reserve_up_to(wanted - first_receive_size_);
+    const size_t before = receive_size();
+    if (wanted > before) receive_share_.reserve_up_to(wanted - first_receive_size_);
     update_lock();
+    // The kernel will not enlarge a locked buffer, even to what is reserved for it.
+    if (locked_ && receive_size() > before && socket_memory(socket_).receive_buffer < receive_size()) {
+        set_receive_buffer(socket_, receive_size());
+        set_option(socket_, IPPROTO_TCP, TCP_WINDOW_CLAMP, static_cast<int>(receive_size() / 8 * 5));
+    }
     return receive_size();
 }
 

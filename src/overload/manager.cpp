@@ -13,6 +13,10 @@ constexpr Duration report_lasts{100};
 /// Memory may come back on any worker, so those who wait for it ask again.
 constexpr Duration memory_poll_interval{10};
 
+/// Callers that finish handshakes this slowly are overloaded, and their other connections have not stalled.
+constexpr Duration slow_handshake{1000};
+constexpr Duration patience_with_slow_callers{8000};
+
 bool is_below(const Counter& counter, size_t limit) {
     return counter.value() < static_cast<int64_t>(limit);
 }
@@ -126,11 +130,12 @@ size_t Manager::evict(Shortage shortage) {
     for (size_t index = 0; index < candidates_.size() && shortage.count > 0; ++index) {
         List<Evictable>& candidates = candidates_[index];
         List<Evictable> stalled;
+        const auto kind = static_cast<Evictable::Kind>(index);
         size_t count = 0;
-        for (; !candidates.empty() && loop_.now() - candidates.front().since_ >= patience[index]; ++count)
+        for (; !candidates.empty() && loop_.now() - candidates.front().since_ >= patience_for(kind); ++count)
             stalled.push_back(candidates.front());
 
-        const bool is_worth_it = count > most_spared(static_cast<Evictable::Kind>(index), shortage);
+        const bool is_worth_it = count > most_spared(kind, shortage);
         List<Evictable> passed_over;
         while (!stalled.empty()) {
             Evictable& candidate = stalled.front();
@@ -141,6 +146,16 @@ size_t Manager::evict(Shortage shortage) {
         while (!passed_over.empty()) candidates.push_front(passed_over.front());
     }
     return wanted - shortage.count;
+}
+
+void Manager::note_handshake(Duration took) {
+    if (took >= slow_handshake) last_slow_handshake_ = loop_.now();
+}
+
+Duration Manager::patience_for(Evictable::Kind kind) const {
+    const bool callers_are_slow = last_slow_handshake_ > loop_.now() - patience_with_slow_callers;
+    return kind == Evictable::Kind::opening && callers_are_slow ? patience_with_slow_callers
+                                                                : patience[static_cast<size_t>(kind)];
 }
 
 /// In a burst a few honest callers are always late. So few cannot be what keeps the others waiting.

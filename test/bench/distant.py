@@ -14,6 +14,7 @@ from .report import Row, Table
 from .rig import CORES
 
 NEAR_NGINX = 1 / 1.2
+LEVEL = 0.99  # The link sets the time, so equals differ by a few milliseconds.
 # The callers must not fill their core. Without ML-KEM, each proxy also does the same key exchange.
 CHEAP_CALLERS = ["env", "GODEBUG=tlsmlkem=0", "GOGC=800"]
 
@@ -33,9 +34,9 @@ CALLERS = [
     Callers("distant-rate", "300 new connections a second", 200, {"calls": 1200, "calls_per_second": 300}),
     Callers("distant-slow", "300 senders at 8 kB/s", 200,
             {"calls": 300, "size": 24_000, "bytes_per_second": 8000}),
-    Callers("distant-h1-upload", "One upload of 7 MiB, HTTP/1.1", 100, {"size": 7 * MIB}, 1, None),
+    Callers("distant-h1-upload", "One upload of 7 MiB, HTTP/1.1", 100, {"size": 7 * MIB}, LEVEL, None),
     Callers("distant-h2-upload", "One upload of 7 MiB, HTTP/2", 100, {"size": 7 * MIB, "streams": 1},
-            1, None),
+            LEVEL, None),
 ]
 
 

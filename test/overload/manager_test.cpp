@@ -119,3 +119,11 @@ TEST_CASE_METHOD(Worker, "late handshakes are spared until they hold an eighth o
     add('c', Kind::opening, 4s);
     CHECK(manager.evict({Shortage::Of::connections}) == 3);
 }
+
+TEST_CASE_METHOD(Worker, "while other handshakes finish slowly, a late one gets longer") {
+    add('a', Kind::opening, 4s);
+    add('b', Kind::opening, 9s);
+    manager.note_handshake(2s);
+    manager.evict({Shortage::Of::connections});
+    CHECK(evicted == "b");
+}

@@ -89,6 +89,8 @@ public:
 
     /// Notes that `candidate` has made progress, `ago` before now.
     void track(Evictable& candidate, Evictable::Kind kind, Duration ago = {});
+    /// A caller has finished its handshake, this long after it was answered.
+    void note_handshake(Duration took);
     /// Says how many were evicted. Call it only from the top of the loop.
     size_t evict(Shortage shortage);
 
@@ -101,6 +103,7 @@ private:
     void report_memory_shortage();
     void wait_for_memory(BufferAccount& account);
     size_t most_spared(Evictable::Kind kind, const Shortage& shortage) const;
+    Duration patience_for(Evictable::Kind kind) const;
     void relieve();
     void poll_memory();
 
@@ -109,6 +112,7 @@ private:
     Capacity capacity_;
     std::array<List<Evictable>, patience.size()> candidates_;  ///< The longest without progress first.
     List<BufferAccount> waiting_for_memory_;
+    Instant last_slow_handshake_ = Instant::min();
     int64_t memory_shortages_seen_ = 0;
     net::Timer memory_poll_;
     net::Wakeup wakeup_;
