@@ -139,7 +139,8 @@ def test_the_budget_is_shared(hookgate, backend):
         waiting = [threads.submit(lambda: Http1(proxy).begin().send(bytes(200 * KIB)).end().reply())
                    for _ in range(WORKERS)]
         proxy.wait_until(lambda: hits(proxy, "max-buffer-memory") >= WORKERS)
-        assert proxy.metric("buffered_bytes") < 1.125 * 1024 * KIB
+        # The reserve, the shared eighth, and one read for each caller that was stopped.
+        assert proxy.metric("buffered_bytes") < (1024 + 128 + WORKERS * 64) * KIB
         backend.start()
         assert held.reply().status == 200
     assert [call.result().status for call in waiting] == [200] * WORKERS

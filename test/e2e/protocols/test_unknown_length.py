@@ -64,7 +64,8 @@ def test_a_body_waits_until_the_budget_is_freed(hookgate, backend, caller):
     with ThreadPoolExecutor() as threads:
         waiting = threads.submit(lambda: caller(proxy).begin().send(bytes(200 * KIB)).end().reply())
         proxy.wait_until(lambda: hits(proxy, "max-buffer-memory") > 0)
-        assert proxy.metric("buffered_bytes") < 1.125 * MIB
+        # The reserve, the shared eighth, and the read at which the caller was stopped.
+        assert proxy.metric("buffered_bytes") < (1024 + 128 + 64) * KIB
         pause.release()
         assert (blocker.reply().status, queued.reply().body) == (200, bytes(900 * KIB))
     assert waiting.result().body == bytes(200 * KIB)
