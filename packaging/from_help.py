@@ -7,7 +7,7 @@ import re
 import subprocess
 import sys
 
-COMMANDS = ("check", "status")
+COMMANDS = ("check", "status", "drain")
 # "  --flag VALUE   meaning", perhaps continued on lines that are indented further.
 OPTION = re.compile(r"^  ((?:-\w, )?--[\w-]+)(?: (\S+))? +(.*(?:\n {8,}.*)*)\n", re.MULTILINE)
 
@@ -40,6 +40,7 @@ COMPLETION = """_hookgate() {
     esac
     case ${COMP_WORDS[1]} in
     status) words='%(status)s' ;;
+    drain) words='%(drain)s' ;;
     check) words='%(check)s' ;;
     *) words='%(serve)s' ;;
     esac
@@ -104,6 +105,7 @@ def completion() -> str:
     paths = [flag for flag, value in valued.items() if value in ("FILE", "FOLDER")]
     return COMPLETION % {
         "serve": " ".join(serve), "check": " ".join(check), "status": " ".join([*status, "--help"]),
+        "drain": " ".join([*options(ask("drain", "--help")), "--help"]),
         "commands": " ".join(COMMANDS), "paths": "|".join(paths),
         "values": "|".join(flag for flag in valued if flag not in paths)}
 

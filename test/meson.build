@@ -7,6 +7,7 @@ endif
 
 unit_sources = files(
   'app/resources_test.cpp',
+  'base/atomic_folder_test.cpp',
   'base/containers_test.cpp',
   'base/ip_test.cpp',
   'base/memory_test.cpp',
@@ -25,6 +26,8 @@ unit_sources = files(
   'gate/gate_test.cpp',
   'http/parser_test.cpp',
   'http/target_test.cpp',
+  'issuer/model_test.cpp',
+  'issuer/planner_test.cpp',
   'kube/json_filter_test.cpp',
   'kube/object_test.cpp',
   'net/listener_lookup_test.cpp',

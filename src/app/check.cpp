@@ -17,10 +17,10 @@ constexpr Duration time_for_watches{3000};
 
 /// A role may allow the get and not the watch.
 bool has_tried_watches(const SiteController& site) {
-    return std::all_of(site.sources().begin(), site.sources().end(),
-                       [](const SiteController::Source& source) {
-                           return source.watch->state().has_watched || source.watch->state().problem;
-                       });
+    const std::vector<const kube::Watch*> watches = site.watches();
+    return std::all_of(watches.begin(), watches.end(), [](const kube::Watch* watch) {
+        return watch->state().has_watched || watch->state().problem;
+    });
 }
 
 std::string describe(const certs::Summary& certificate) {
@@ -58,6 +58,8 @@ std::string describe(const SiteController::Source& source) {
 }
 
 void add_findings(std::vector<Finding>& findings, const SiteController& site) {
+    // What the issuer will put right as soon as hookgate serves is no fault.
+    const bool will_issue = site.certificate_source().is_issuing();
     const Reasons warnings = site.warnings();
     const auto add = [&](std::string_view condition, const std::vector<std::string>& passed) {
         const std::string& label = site.settings().label;
@@ -65,7 +67,7 @@ void add_findings(std::vector<Finding>& findings, const SiteController& site) {
         for (const auto& [reasons, outcome] :
              {std::pair(&site.reasons(), Outcome::failed), {&warnings, Outcome::warning}}) {
             for (const Reason& reason : *reasons) {
-                if (reason.condition == condition)
+                if (reason.condition == condition && !(will_issue && reason.problem.code == "pending"))
                     findings.push_back({label, condition, outcome, "", reason.problem});
             }
         }
@@ -80,6 +82,11 @@ void add_findings(std::vector<Finding>& findings, const SiteController& site) {
     std::vector<std::string> certificates;
     if (site.certificate().served) certificates.push_back(describe(site.certificate().served->summary));
     add("certificate", certificates);
+
+    std::vector<std::string> plans;
+    if (will_issue)
+        plans.emplace_back("has changes to write, which hookgate does when it serves; check writes nothing");
+    add("issuer", plans);
 
     std::vector<std::string> bundles;
     if (site.view()->client_trust) bundles.push_back(site.settings().client_ca);
@@ -127,7 +134,7 @@ Finding validate_settings(config::Invocation invocation) {
 
 Exit check(const config::Invocation& invocation, const config::Settings& settings) {
     net::Loop loop;
-    ComponentCache components(loop, [&] { loop.stop(); });
+    ComponentCache components(loop, issuer::Issuer::Mode::dry_run, [&] { loop.stop(); });
     const Sites sites = components.sites(settings);
     net::Timer patience(loop, [&] { loop.stop(); });
     patience.start(time_for_watches);
@@ -141,7 +148,8 @@ Exit check(const config::Invocation& invocation, const config::Settings& setting
 
     std::vector<Finding> findings = {validate_settings(invocation)};
     for (const std::shared_ptr<SiteController>& site : sites) add_findings(findings, *site);
-    const bool ok = std::all_of(sites.begin(), sites.end(), [](const auto& site) { return site->ready(); });
+    const bool ok = std::none_of(findings.begin(), findings.end(),
+                                 [](const Finding& each) { return each.result == Outcome::failed; });
     std::fputs(
         (invocation.json ? findings_json(findings, sites, ok) : findings_text(findings, sites.size() > 1))
             .c_str(),

@@ -3,6 +3,8 @@
 #include <map>
 
 #include "hookgate/app/site_controller.h"
+#include "hookgate/issuer/cluster_issuer.h"
+#include "hookgate/issuer/folder_issuer.h"
 
 namespace hookgate::app {
 namespace {
@@ -52,8 +54,9 @@ std::shared_ptr<Component> ComponentCache::Cache<Key, Component>::add(const Key&
     return component;
 }
 
-ComponentCache::ComponentCache(net::Loop& loop, net::Callback on_change)
+ComponentCache::ComponentCache(net::Loop& loop, issuer::Issuer::Mode mode, net::Callback on_change)
     : loop_(loop),
+      mode_(mode),
       changed_(loop,
                [this, on_change = std::move(on_change)] {
                    attend_checks();
@@ -96,7 +99,8 @@ std::shared_ptr<certs::CertificateReloader> ComponentCache::certificate(
         return reloader;
     };
     // What one site learns from the cluster must not bind another, such as the one that it may replace.
-    return site.webhook_configs.empty() ? certificates_.get({site.label, site.certificate}, make) : make();
+    const bool follows_cluster = !site.webhook_configs.empty() || site.certificate.secret;
+    return !follows_cluster ? certificates_.get({site.label, site.certificate}, make) : make();
 }
 
 std::shared_ptr<certs::BundleReloader> ComponentCache::client_trust(const std::string& path) {
@@ -127,12 +131,33 @@ std::shared_ptr<upstream::HealthChecker> ComponentCache::health_checker(const co
                                         : health_checkers_.add({}, make());
 }
 
-std::shared_ptr<kube::Watch> ComponentCache::watch(const config::WebhookConfig& object,
+std::shared_ptr<kube::Watch> ComponentCache::watch(const config::Site& site, const config::KubeObject& object,
                                                    const config::Cluster& cluster) {
-    return watches_.get({object, cluster}, [&] {
-        return std::make_shared<kube::Watch>(loop_, cluster.api.value_or(config::Url()), cluster.credentials,
-                                             object, note_change());
+    const kube::Access access = site.certificate.issue ? kube::Access::write : kube::Access::read;
+    return watches_.get({object, cluster, access}, [&] {
+        return std::make_shared<kube::Watch>(loop_, cluster, object, access, note_change());
     });
+}
+
+std::shared_ptr<certs::Exporter> ComponentCache::exporter(const config::Certificate& settings) {
+    if (settings.export_folder.empty() || mode_ == issuer::Issuer::Mode::dry_run) return nullptr;
+    return exporters_.get({settings.export_folder, settings.secret}, [&] {
+        return std::make_shared<certs::Exporter>(loop_, settings.export_folder, note_change());
+    });
+}
+
+std::unique_ptr<issuer::Issuer> ComponentCache::issuer(const config::Site& site,
+                                                       const config::Cluster& cluster) {
+    const config::Certificate& settings = site.certificate;
+    if (!settings.issue) return nullptr;
+    if (!settings.secret)
+        return std::make_unique<issuer::FolderIssuer>(files_, settings, mode_, note_change());
+    std::vector<issuer::ClusterIssuer::SharedWatch> webhook_configs;
+    webhook_configs.reserve(site.webhook_configs.size());
+    for (const config::KubeObject& object : site.webhook_configs)
+        webhook_configs.push_back(watch(site, object, cluster));
+    return std::make_unique<issuer::ClusterIssuer>(loop_, settings, watch(site, *settings.secret, cluster),
+                                                   webhook_configs, mode_, note_change());
 }
 
 }  // namespace hookgate::app

@@ -12,16 +12,11 @@
 namespace hookgate::app {
 namespace {
 
-Exit reject(const Problem& problem) {
-    fmt::print(stderr, "hookgate: {}\n", problem.text());
-    return Exit::wrong_settings;
-}
-
 Exit run(int argc, const char* const* argv) {
     setenv("UV_THREADPOOL_SIZE", "2", 0);  // One for DNS, and one for files.
     tls::initialise();
     const Result<config::Invocation> invocation = config::parse_command_line(argc, argv);
-    if (!invocation) return reject(invocation.problem());
+    if (!invocation) return fail(invocation.problem(), Exit::wrong_settings);
     if (invocation->command == config::Command::help || invocation->command == config::Command::version) {
         const bool help = invocation->command == config::Command::help;
         std::fputs((help ? invocation->help : long_version()).c_str(), stdout);
@@ -33,9 +28,10 @@ Exit run(int argc, const char* const* argv) {
         for (const int number : {SIGPIPE, SIGXFSZ, SIGUSR1}) std::signal(number, SIG_IGN);
     }
     Result<config::Settings> settings = config::load_settings(*invocation);
-    if (!settings) return reject(settings.problem());
+    if (!settings) return fail(settings.problem(), Exit::wrong_settings);
     if (invocation->command == config::Command::check) return check(*invocation, *settings);
     if (invocation->command == config::Command::status) return status(*invocation, *settings);
+    if (invocation->command == config::Command::drain) return drain(*settings);
     return serve(*invocation, std::move(*settings));
 }
 

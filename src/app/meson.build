@@ -1,7 +1,11 @@
 sources += files(
+  'certificate_source.cpp',
   'check.cpp',
+  'commands.cpp',
   'component_cache.cpp',
+  'drain.cpp',
   'metrics.cpp',
+  'probe_client.cpp',
   'probes.cpp',
   'report.cpp',
   'resources.cpp',

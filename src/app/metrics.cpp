@@ -125,10 +125,8 @@ void write_gate(Exposition& out, const State& state, Paths paths) {
         });
     out.gauge("cluster_watch_up", "Whether changes to the object are being followed.")
         .for_sites([&](const SiteController& site, std::string_view label) {
-            for (const SiteController::Source& source : site.sources()) {
-                out.sample(source.watch->state().watching(),
-                           {{"site", label}, {"object", source.watch->object().text()}});
-            }
+            for (const kube::Watch* const watch : site.watches())
+                out.sample(watch->state().watching(), {{"site", label}, {"object", watch->object().text()}});
         });
     out.gauge("settings_differ_on_disk", "Whether the last reload was refused, or needs a restart.")
         .sample(!state.warnings.empty());

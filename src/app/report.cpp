@@ -1,5 +1,7 @@
 #include "hookgate/app/report.h"
 
+#include <unistd.h>
+
 #include <nlohmann/json.hpp>
 
 #include "hookgate/app/commands.h"
@@ -53,6 +55,24 @@ Json json_of(const certs::CertificateReloader::State& certificate) {
             {"problem", json_of(certificate.problem)}};
 }
 
+Json json_of(const kube::Watch& watch, const std::optional<Problem>& problem) {
+    return {{"object", watch.object().text()},
+            {"read", watch.state().object != nullptr},
+            {"watching", watch.state().watching()},
+            {"problem", json_of(problem)}};
+}
+
+Json json_of(const issuer::Issuer* issuer) {
+    Json authorities = Json::array();
+    if (issuer == nullptr || issuer->record() == nullptr) return authorities;
+    for (const issuer::Authority& authority : issuer->record()->authorities) {
+        authorities.push_back({{"role", name(authority.role)},
+                               {"subject", authority.credential.subject},
+                               {"not_after", date_text(authority.credential.not_after)}});
+    }
+    return authorities;
+}
+
 Json json_of(const SiteController& site, size_t index, Paths paths) {
     const upstream::HealthChecker& backend = *site.backends()[index];
     std::vector<std::string> routes;
@@ -72,18 +92,17 @@ Json json_of(const SiteController& site, Paths paths) {
     for (size_t index = 0; index < site.backends().size(); ++index)
         backends.push_back(json_of(site, index, paths));
     Json cluster = Json::array();
-    for (const SiteController::Source& source : site.sources()) {
-        cluster.push_back({{"object", source.watch->object().text()},
-                           {"read", source.watch->state().webhooks != nullptr},
-                           {"watching", source.watch->state().watching()},
-                           {"problem", json_of(source.problem())}});
-    }
+    for (const SiteController::Source& source : site.sources())
+        cluster.push_back(json_of(*source.watch, source.problem()));
+    if (const kube::Watch* const secret = site.certificate_source().secret())
+        cluster.push_back(json_of(*secret, secret->state().problem));
     return {{"name", site.settings().label},
             {"state", gate::name(site.view()->state)},
             {"ready", site.ready()},
             {"reasons", lines_of(site.reasons(), paths)},
             {"warnings", lines_of(site.warnings(), paths)},
             {"certificate", json_of(site.certificate())},
+            {"authorities", json_of(site.certificate_source().issuer())},
             {"backends", backends},
             {"cluster", cluster}};
 }
@@ -108,6 +127,7 @@ std::vector<std::string> unmet_lines(const State& state, Paths paths, const Site
 
 std::string status_json(const State& state, Paths paths) {
     Json status = {{"version", version()},
+                   {"pid", getpid()},
                    {"state", state.stopping ? "stopping"
                              : state.ready  ? "ready"
                                             : "unready"},

@@ -60,6 +60,7 @@ SiteController::SiteController(ComponentCache& components, config::Site settings
       cluster_(std::move(cluster)),
       predecessor_(predecessor),
       stats_(predecessor ? predecessor->stats_ : std::make_shared<proxy::SiteStats>()),
+      certificate_source_(components, *settings_, cluster_),
       client_trust_(settings_->client_ca.empty() ? nullptr : components.client_trust(settings_->client_ca)),
       knows_demands_(settings_->webhook_configs.empty()) {
     // Files that are newly named must hold a good certificate themselves.
@@ -70,8 +71,8 @@ SiteController::SiteController(ComponentCache& components, config::Site settings
         predecessor && files(predecessor->settings_->certificate) == files(settings_->certificate);
     certificate_ = components.certificate(*settings_, same_files ? predecessor->certificate_.get() : nullptr);
 
-    for (const config::WebhookConfig& object : settings_->webhook_configs)
-        sources_.push_back({components.watch(object, cluster_)});
+    for (const config::KubeObject& object : settings_->webhook_configs)
+        sources_.push_back({components.watch(*settings_, object, cluster_)});
     if (predecessor) inherit_webhooks(*predecessor);
     if (knows_demands_) certificate_->demand({});
     refresh();
@@ -91,25 +92,47 @@ void SiteController::inherit_webhooks(const SiteController& predecessor) {
 }
 
 void SiteController::select_webhooks(Source& source) const {
-    const std::shared_ptr<const kube::Webhooks>& listed = source.watch->state().webhooks;
+    const std::shared_ptr<const kube::Object>& listed = source.watch->state().object;
     if (!listed) return;
     kube::WebhookSelector selector{settings_->certificate.names, source.hosts_served};
     if (const std::optional<certs::Summary>& on_disk = certificate().on_disk)
         selector.covered = on_disk->names;
 
-    Result<kube::Webhooks> selected = selector.select(*listed, source.watch->object().text());
+    Result<kube::Webhooks> selected = selector.select(listed->webhooks, source.watch->object().text());
     source.selection_problem = selected ? std::nullopt : std::optional(selected.problem());
     if (selected) source.selected = std::move(*selected);
     // A guess that no certificate has borne out is not worth keeping.
     if (!selected && source.hosts_served.empty()) source.selected.clear();
 }
 
+std::vector<const kube::Watch*> SiteController::watches() const {
+    std::vector<const kube::Watch*> watches;
+    for (const Source& source : sources_) watches.push_back(source.watch.get());
+    if (const kube::Watch* const secret = certificate_source_.secret()) watches.push_back(secret);
+    return watches;
+}
+
+/// Empty until some webhook of each object has been selected.
+std::vector<std::string> SiteController::selected_hosts() const {
+    std::vector<std::string> hosts;
+    for (const Source& source : sources_) {
+        if (source.selected.empty()) return {};
+        for (const kube::Webhook& webhook : source.selected) add_once(hosts, webhook.host);
+    }
+    return hosts;
+}
+
 void SiteController::follow_cluster() {
     degradations_.clear();
     cluster_reasons_.clear();
-    for (Source& source : sources_) select_webhooks(source);
-    if (sources_.empty() || !all(sources_, [](const Source& source) { return !source.selected.empty(); }))
-        return;
+    certificate_source_.update(selected_hosts(), *certificate_);
+    // A caBundle that the issuer is mending must not close the port for the moment that this takes.
+    if (!certificate_source_.is_issuing() || !certificate().served || !meets_first_demands_) {
+        for (Source& source : sources_) select_webhooks(source);
+    }
+    const std::vector<std::string> hosts = selected_hosts();
+    certificate_source_.update(hosts, *certificate_);
+    if (hosts.empty()) return;
 
     certs::Webhooks webhooks;
     Reasons unusable;
@@ -168,7 +191,7 @@ void SiteController::configure_backends() {
     while (backends_.size() < settings.size())
         backends_.push_back(components_.health_checker(*settings_, settings[backends_.size()]));
     const std::string host = host_for_checks();
-    if (host.empty() && !certificate().checked) return;
+    if (host.empty() && !has_checked_certificate()) return;
 
     std::vector<std::vector<upstream::Route>> routes(settings.size());
     for (size_t index = 0; index < settings.size(); ++index) {
@@ -216,7 +239,9 @@ Reasons SiteController::unmet_credentials() const {
     }
     reasons.insert(reasons.end(), cluster_reasons_.begin(), cluster_reasons_.end());
     if (!certificate().served || (knows_demands_ && !meets_first_demands_)) {
-        reasons.push_back({"certificate", or_pending(certificate().problem, settings_->certificate.cert)});
+        const std::optional<Problem> progress = certificate_source_.progress(*certificate_);
+        reasons.push_back({"certificate", or_pending(progress ? progress : certificate().problem,
+                                                     settings_->certificate.cert)});
     }
     if (client_trust_ && !client_trust_->state().bundle) {
         reasons.push_back({"client-ca", or_pending(client_trust_->state().problem, settings_->client_ca)});
@@ -249,12 +274,20 @@ void SiteController::refresh() {
         for (const Problem& problem : backend->warnings()) degradations_.push_back({"backend", problem});
     }
     for (const Problem& problem : certificate().rejections) degradations_.push_back({"certificate", problem});
+    // While the site is unready, these are the likeliest cause.
+    const Reasons faults = certificate_source_.faults();
+    Reasons& list = reasons_.empty() ? degradations_ : reasons_;
+    list.insert(list.begin(), faults.begin(), faults.end());
     view.state = gate::site_state(has_credentials, availability);
     if (!view_ || *view_ != view) view_ = std::make_shared<const proxy::SiteView>(std::move(view));
 }
 
+bool SiteController::has_checked_certificate() const {
+    return certificate().checked && certificate_source_.checked(*certificate_);
+}
+
 bool SiteController::checked() const {
-    return certificate().checked && (!client_trust_ || client_trust_->state().checked) &&
+    return has_checked_certificate() && (!client_trust_ || client_trust_->state().checked) &&
            all(backends_, [](const auto& backend) { return backend->has_checked(); }) &&
            all(sources_, [](const Source& source) { return source.watch->state().checked(); });
 }
@@ -293,6 +326,8 @@ Reasons SiteController::warnings() const {
     add_trust("client-ca", client_trust_.get());
     for (const Source& source : sources_)
         add("cluster", !source.selected.empty(), source.watch->state().problem);
+    if (const kube::Watch* const secret = certificate_source_.secret())
+        add("cluster", secret->state().object != nullptr, secret->state().problem);
     for (const auto& backend : backends_) add_trust("backend", backend->endpoint().trust());
     return warnings;
 }

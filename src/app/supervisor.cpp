@@ -50,7 +50,7 @@ Supervisor::Supervisor(config::Invocation invocation, config::Settings settings,
                        Descriptor probe_socket)
     : invocation_(std::move(invocation)),
       resources_(resources),
-      components_(loop_, [this] { refresh(); }),
+      components_(loop_, issuer::Issuer::Mode::write, [this] { refresh(); }),
       gate_({}, loop_.now()),
       probes_(loop_, std::move(probe_socket),
               [this](std::string_view path, bool is_local) {
@@ -299,7 +299,8 @@ void Supervisor::announce() {
         const std::string& label = site->settings().label;
         for (const Reason& reason : site->reasons()) note(reason, label);
         for (const Reason& degradation : site->degradations()) {
-            if (!is_new("degradation " + label, degradation.problem)) continue;
+            if (degradation.problem.code == "pending" || !is_new("degradation " + label, degradation.problem))
+                continue;
             log::warning("degraded", {{"site", label},
                                       {"condition", degradation.condition},
                                       {"reason", degradation.problem.text()}});
@@ -330,6 +331,13 @@ ProbeServer::Page Supervisor::page(std::string_view path, Paths paths) const {
         return frozen ? ProbeServer::Page{503, "a backend accepts connections, but answers nothing\n"}
                       : ProbeServer::Page{200, "ok\n"};
     }
+    if (path == "/startupz") {
+        const bool exported = std::all_of(state_.sites.begin(), state_.sites.end(), [](const auto& site) {
+            return site->certificate_source().has_exported();
+        });
+        return exported ? ProbeServer::Page{200, "ok\n"}
+                        : ProbeServer::Page{503, "cert-export has not been written yet\n"};
+    }
     if (path == "/status") return {200, status_json(state_, paths), "application/json"};
     if (path == "/metrics")
         return {200, metrics_text(state_, totals_, paths), "text/plain; version=0.0.4; charset=utf-8"};
@@ -342,7 +350,7 @@ ProbeServer::Page Supervisor::page(std::string_view path, Paths paths) const {
         if (!index) return {404, "no site has that name\n"};
         only = state_.sites[*index].get();
     } else if (path != "/readyz") {
-        return {404, "try /livez, /livez/backend, /readyz, /status or /metrics\n"};
+        return {404, "try /livez, /livez/backend, /readyz, /startupz, /status or /metrics\n"};
     }
     const std::vector<std::string> unmet = unmet_lines(state_, paths, only);
     return unmet.empty() ? ProbeServer::Page{200, "ready\n"}

@@ -1,4 +1,5 @@
 sources += files(
+  'atomic_folder.cpp',
   'buffer.cpp',
   'file.cpp',
   'ip.cpp',

@@ -98,7 +98,8 @@ std::string duration_text(Duration duration) {
     if (ms % 1000 != 0) return fmt::format("{}ms", ms);
     if (ms == 0 || ms % 60'000 != 0 || ms == 60'000) return fmt::format("{}s", ms / 1000);
     if (ms % 3'600'000 != 0) return fmt::format("{}m", ms / 60'000);
-    return fmt::format("{}h", ms / 3'600'000);
+    if (ms % 86'400'000 != 0 || ms == 86'400'000) return fmt::format("{}h", ms / 3'600'000);
+    return fmt::format("{}d", ms / 86'400'000);
 }
 
 std::string size_text(size_t bytes) {

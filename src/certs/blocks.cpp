@@ -220,6 +220,14 @@ std::optional<std::string> from_base64(std::string_view text) {
     return bytes;
 }
 
+std::string to_base64(std::string_view bytes) {
+    std::string text((bytes.size() + 2) / 3 * 4 + 1, '\0');
+    text.resize(EVP_EncodeBlock(reinterpret_cast<uint8_t*>(text.data()),
+                                reinterpret_cast<const uint8_t*>(bytes.data()),
+                                static_cast<int>(bytes.size())));
+    return text;
+}
+
 std::string_view without_byte_order_mark(std::string_view text) {
     constexpr std::string_view mark = "\xEF\xBB\xBF";
     return text.substr(text.starts_with(mark) ? mark.size() : 0);

@@ -134,8 +134,8 @@ Result<SharedBundle> parse_bundle_as_go(std::string_view bytes, const std::strin
 
 SharedBundle joined(const SharedBundle& a, const SharedBundle& b) {
     const auto before = [](const X509* x, const X509* y) { return X509_cmp(x, y) < 0; };
-    const std::vector<X509*> of_a = borrowed(X509_STORE_get1_all_certs(a->store.get()));
-    const std::vector<X509*> of_b = borrowed(X509_STORE_get1_all_certs(b->store.get()));
+    const std::vector<X509*> of_a = anchors_of(*a);
+    const std::vector<X509*> of_b = anchors_of(*b);
     std::set<X509*, decltype(before)> all(of_a.begin(), of_a.end());
     all.insert(of_b.begin(), of_b.end());
     if (all.size() == of_a.size()) return a;
@@ -143,6 +143,10 @@ SharedBundle joined(const SharedBundle& a, const SharedBundle& b) {
     Certificates anchors;
     for (X509* const anchor : all) anchors.push_back(tls::share(anchor));
     return make_bundle(anchors, a->source);
+}
+
+std::vector<X509*> anchors_of(const Bundle& bundle) {
+    return borrowed(X509_STORE_get1_all_certs(bundle.store.get()));
 }
 
 std::vector<X509*> anchors_named(X509_STORE* store, const X509_NAME* subject) {

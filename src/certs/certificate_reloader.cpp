@@ -23,7 +23,7 @@ CertificateReloader::CertificateReloader(FileWatch& files, std::string site, con
       job_(files.loop()),
       patience_(files.loop(), [this] { evaluate(); }),
       subscription_(
-          files, pair_paths(settings_), [this](SharedContents contents) { on_files(std::move(contents)); },
+          files, pair_paths(settings_), [this](SharedContents contents) { offer(std::move(contents)); },
           [this] { on_second(); }) {
     if (settings_.ca.empty()) return;
     ca_.emplace(files, settings_.ca, BundleReloader::IfRemoved::keep, [this] { on_ca(); });
@@ -43,7 +43,7 @@ void CertificateReloader::succeed(const CertificateReloader& predecessor) {
     state_.checked = false;
 }
 
-void CertificateReloader::on_files(SharedContents contents) {
+void CertificateReloader::offer(SharedContents contents) {
     swapped_in_ = contents->swapped_in;
     unread_ = std::move(contents);
     files_changed_ = files_.loop().now();

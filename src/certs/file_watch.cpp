@@ -204,7 +204,7 @@ void FileWatch::scan() {
 
     std::vector<Look> looks;
     for (auto& [paths, group] : groups_) {
-        if (group.due == Depth::none) continue;
+        if (group.due == Depth::none || paths.empty()) continue;
         if (std::exchange(group.has_newcomer, false)) group.marks.content.reset();
         looks.push_back({&group, paths, std::exchange(group.due, Depth::none), group.marks,
                          std::exchange(group.heard, Heard::nothing)});

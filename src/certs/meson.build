@@ -6,6 +6,7 @@ sources += files(
   'choice.cpp',
   'clients.cpp',
   'decode.cpp',
+  'exporter.cpp',
   'file_watch.cpp',
   'folder_watch.cpp',
   'identity.cpp',

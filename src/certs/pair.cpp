@@ -129,10 +129,21 @@ Result<SharedPair> load(const config::Certificate& settings, const std::vector<R
 }  // namespace
 
 std::vector<std::string> pair_paths(const config::Certificate& settings) {
+    if (settings.secret) return {};
     std::vector<std::string> paths = {settings.cert};
     if (settings.key != settings.cert) paths.push_back(settings.key);
     if (!settings.passphrase_file.empty()) paths.push_back(settings.passphrase_file);
     return paths;
+}
+
+std::vector<Result<std::string>> pair_in(const Files& secret, const std::string& source) {
+    const auto content_of = [&](const std::string& key) -> Result<std::string> {
+        if (const auto found = secret.find(key); found != secret.end()) return found->second;
+        return Problem{
+            "file_missing", source, "the Secret has no key " + key,
+            "wait for its issuer to fill it, or put the certificate in tls.crt and its key in tls.key"};
+    };
+    return {content_of("tls.crt"), content_of("tls.key")};
 }
 
 OnDisk load_pair(const config::Certificate& settings, const std::vector<Result<std::string>>& files) {

@@ -81,7 +81,7 @@ Problem unknown_flag(std::string_view word) {
 }
 
 Problem stray_word(const std::string& word) {
-    const std::string_view command = nearest(word, {"check", "status", "help", "version"});
+    const std::string_view command = nearest(word, {"check", "status", "drain", "help", "version"});
     std::string fix = "put its flag before each value, as in --route /a --route /b; " + std::string(see_help);
     if (!command.empty()) fix = fmt::format("give one command, as in hookgate {}", command);
     if (word == "true" || word == "false") fix = "join it to its switch, as in --access-log=" + word;
@@ -94,12 +94,14 @@ Result<Command> take_command(Arguments& arguments) {
     for (const std::string& word : arguments.words) {
         if (word.starts_with('-') && word != "-h") return unknown_flag(word);
     }
+    const std::map<std::string, Command> commands = {
+        {"check", Command::check}, {"status", Command::status}, {"drain", Command::drain}};
     Command command = Command::serve;
     for (const std::string& word : arguments.words) {
         if (word == "help" || word == "-h" || word == "version") {
             arguments.flags[word == "version" ? "version" : "help"] = {"true"};
-        } else if (command == Command::serve && (word == "check" || word == "status")) {
-            command = word == "check" ? Command::check : Command::status;
+        } else if (command == Command::serve && commands.contains(word)) {
+            command = commands.at(word);
         } else {
             return stray_word(word);
         }

@@ -20,6 +20,7 @@ Usage:
   hookgate [options]                serve
   hookgate check [options]          check the settings, the certificates and the backend
   hookgate status [options]         ask a running proxy whether it is ready
+  hookgate drain [options]          tell a running proxy to drain and stop
 
 General:
   --config FILE                     Read options from a TOML file; flags win over it
@@ -36,8 +37,9 @@ Examples:
   hookgate --cert-dir /etc/tls --name hook.default.svc \
       --backend http://127.0.0.1:8080 --admission --route /validate
 
-  # As a sidecar that learns names, routes and CA from the cluster
-  hookgate --cert-dir /etc/tls --backend http://127.0.0.1:8080 --webhook-config validating/my-hook
+  # As a sidecar that learns names and routes from the cluster, and makes its own certificate
+  hookgate --issue --cert-secret my-hook-tls --webhook-config validating/my-hook \
+      --backend http://127.0.0.1:8080
 
   # Several sites, from a file that SIGHUP reloads
   hookgate --config /etc/hookgate/hookgate.toml
@@ -81,6 +83,17 @@ Examples:
 Exit codes: 0 ready, 1 not ready or not running, 2 wrong settings.
 )";
 
+constexpr auto drain_page = R"(Usage: hookgate drain [options]
+
+Sends SIGTERM to the running proxy, and does not wait for it to stop.
+As a native sidecar's preStop hook, it moves callers away while the webhook still runs.
+
+Options:
+{}  --config FILE                     Take probe-listen from this TOML file
+
+Exit codes: 0 it was told, 1 it is not running or cannot be signalled, 2 wrong settings.
+)";
+
 std::string describe(std::string_view name) {
     const Option& option = *find_option(name);
     std::vector<std::string> words;
@@ -110,6 +123,7 @@ std::string group(std::string_view title, Scope scope) {
 
 std::string help_text(Command command) {
     if (command == Command::status) return fmt::format(status_page, describe("probe-listen"));
+    if (command == Command::drain) return fmt::format(drain_page, describe("probe-listen"));
     const std::string site = group("Site", Scope::site);
     const std::string backend = group("Backend", Scope::backend);
     if (command == Command::check) {

@@ -17,11 +17,14 @@ constexpr size_t largest_file = 4 * MiB;
 std::optional<Problem> lay_flags_over(Document& document, const Invocation& invocation) {
     const auto& flags = invocation.flags;
     Section& site = document.sites.front();
-    if (flags.contains("cert-dir")) {
+    // A flag for one source of the certificate replaces the file's other sources.
+    const bool names_files = flags.contains("cert") || flags.contains("key");
+    if (flags.contains("cert-dir") || flags.contains("cert-secret")) {
         site.remove("cert");
         site.remove("key");
     }
-    if (flags.contains("cert") || flags.contains("key")) site.remove("cert-dir");
+    if (names_files || flags.contains("cert-secret")) site.remove("cert-dir");
+    if (names_files || flags.contains("cert-dir")) site.remove("cert-secret");
 
     for (const auto& [name, values] : flags) {
         const Option* const option = find_option(name);
@@ -54,7 +57,7 @@ Result<Settings> build_settings(Document document, const Invocation& invocation)
     Result<Draft> draft = process.apply_to({});
     if (!draft) return draft.problem();
     Settings settings = std::move(draft->settings);
-    if (invocation.command == Command::status) return settings;
+    if (invocation.command == Command::status || invocation.command == Command::drain) return settings;
 
     if (settings.listen.overlaps(settings.probe_listen)) {
         return process.blame(process.find("probe-listen") != nullptr ? "probe-listen" : "listen",

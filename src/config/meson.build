@@ -1,6 +1,7 @@
 sources += files(
   'addresses.cpp',
   'backends.cpp',
+  'certificate.cpp',
   'command_line.cpp',
   'document.cpp',
   'help.cpp',

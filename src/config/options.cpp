@@ -12,8 +12,8 @@ namespace {
 template <class T, class Part>
 T& member_of(Draft& draft, T Part::*member) {
     Settings& settings = draft.settings;
-    const auto parts = std::tie(draft, settings, settings.limits, settings.timeouts, settings.cluster,
-                                draft.site, draft.site.certificate, draft.backend);
+    const auto parts = std::tie(settings, settings.limits, settings.timeouts, settings.cluster, draft.site,
+                                draft.site.certificate, draft.backend);
     return std::get<Part&>(parts).*member;
 }
 
@@ -87,7 +87,7 @@ constexpr uint64_t GiB = 1024 * MiB;
 
 // clang-format off
 constexpr std::array table = {
-    sets<&Draft::cert_dir, Folder>
+    sets<&Certificate::folder, Folder>
         (site, "cert-dir", "Folder holding tls.crt and tls.key"),
     sets<&Certificate::cert, File>
         (site, "cert", "Certificate chain, in place of cert-dir: PEM, DER or PKCS#12"),
@@ -95,6 +95,14 @@ constexpr std::array table = {
         (site, "key", "Private key, where it is not in the cert file"),
     sets<&Certificate::passphrase_file, File>
         (site, "key-passphrase-file", "File holding the passphrase of an encrypted key"),
+    sets<&Certificate::secret, SecretName>
+        (site, "cert-secret", "Watch this Secret for tls.crt and tls.key, in place of cert-dir"),
+    sets<&Certificate::export_folder, Folder>
+        (site, "cert-export", "Copy that Secret's keys here, for a backend that serves TLS"),
+    sets<&Certificate::issue, Switch>
+        (site, "issue", "Make and renew the certificate, in cert-dir or cert-secret"),
+    sets<&Certificate::issue_lifetime, Lifetime>
+        (site, "issue-lifetime", "How long each such certificate lasts"),
     sets<&Certificate::names, SiteName>
         (site, "name", "Name or address that the certificate must cover"),
     sets<&Certificate::ca, File>
@@ -109,7 +117,7 @@ constexpr std::array table = {
         (site, "allow-from", "Allow only callers from this network"),
     sets<&Site::only_routes, Switch>
         (site, "only-routes", "Answer 404 to every path that is not a route"),
-    sets<&Site::webhook_configs, ClusterObject>
+    sets<&Site::webhook_configs, WebhookConfig>
         (site, "webhook-config", "Learn names, routes and CA from validating/NAME, mutating/NAME or crd/NAME"),
 
     sets<&Backend::url, BackendUrl>
@@ -159,7 +167,7 @@ constexpr std::array table = {
     sets<&Settings::forwarded_from, Cidr>
         (process, "forwarded-from", "Believe forwarding headers from this network"),
     sets<&Cluster::api, HttpsUrl>
-        (process, "kube-api", "API server for webhook-config, in place of the pod's own"),
+        (process, "kube-api", "API server to use, in place of the pod's own"),
     sets<&Cluster::credentials, Folder>
         (process, "kube-credentials", "Folder holding token and ca.crt for the API server"),
 

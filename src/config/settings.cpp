@@ -34,7 +34,8 @@ std::string Url::authority() const {
     return scheme == Scheme::unix_socket ? "localhost" : host_and_port(host, port);
 }
 
-std::string WebhookConfig::text() const {
+std::string KubeObject::text() const {
+    if (kind == Kind::secret) return fmt::format("secret/{}/{}", kube_namespace, name);
     return (kind == Kind::validating ? "validating/" : kind == Kind::mutating ? "mutating/" : "crd/") + name;
 }
 

@@ -5,32 +5,19 @@
 #include <algorithm>
 #include <map>
 
+#include "hookgate/config/certificate.h"
 #include "hookgate/config/values.h"
 
 namespace hookgate::config {
 namespace {
 
-std::optional<Problem> complete_certificate(const Section& section, Draft& draft) {
-    Certificate& certificate = draft.site.certificate;
-    if (!draft.cert_dir.empty()) {
-        if (!certificate.cert.empty() || !certificate.key.empty()) {
-            return section.blame(certificate.cert.empty() ? "key" : "cert",
-                                 section.spell("cert-dir") + " already names the certificate and the key",
-                                 fmt::format("give either {}, or {} and {}", section.spell("cert-dir"),
-                                             section.spell("cert"), section.spell("key")));
-        }
-        const std::string folder = draft.cert_dir == "/" ? "" : draft.cert_dir;
-        certificate.cert = folder + "/tls.crt";
-        certificate.key = folder + "/tls.key";
-    }
-    if (certificate.cert.empty()) {
-        return section.blame(
-            "key", "no certificate is named",
-            fmt::format("add {} for a folder with tls.crt and tls.key, or {} and {} for other files",
-                        section.spell("cert-dir"), section.spell("cert"), section.spell("key")));
-    }
-    if (certificate.key.empty()) certificate.key = certificate.cert;
-    return std::nullopt;
+std::optional<Problem> check_cluster(const Section& section, const Site& site, const Cluster& cluster) {
+    if (cluster.api || (site.webhook_configs.empty() && !site.certificate.secret)) return std::nullopt;
+    return section.blame(
+        site.certificate.secret ? "cert-secret" : "webhook-config",
+        "no API server is known: KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT do not name one",
+        fmt::format("run in a pod, or add {} and {}", section.spell("kube-api"),
+                    section.spell("kube-credentials")));
 }
 
 std::optional<Problem> check_callers(const Section& section, const Site& site) {
@@ -65,16 +52,10 @@ bool serves_api_server(const Draft& draft) {
 Result<Site> build_site(const Section& section, const Settings& process, Command command) {
     Result<Draft> draft = section.apply_to({});
     if (!draft) return draft.problem();
-    if (auto problem = complete_certificate(section, *draft)) return *problem;
     Site& site = draft->site;
+    if (auto problem = check_cluster(section, site, process.cluster)) return *problem;
+    if (auto problem = complete_certificate(section, site, process.cluster)) return *problem;
     if (auto problem = check_callers(section, site)) return *problem;
-    if (!site.webhook_configs.empty() && !process.cluster.api) {
-        return section.blame(
-            "webhook-config",
-            "no API server is known: KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT do not name one",
-            fmt::format("run in a pod, or add {} and {}", section.spell("kube-api"),
-                        section.spell("kube-credentials")));
-    }
 
     Result<std::vector<Backend>> backends = build_backends(section, *draft, process, command);
     if (!backends) return backends.problem();
@@ -129,6 +110,15 @@ Result<std::vector<Site>> build_sites(const std::vector<Section>& sections, cons
             return section.blame(
                 "name", fmt::format("{} already names the site at {}", in_quotes(name), owner->where),
                 "give each name to one site; [[site.path]] adds backends to a site");
+        }
+        const Certificate& certificate = site->certificate;
+        const auto overwrites = [&](const Site& other) {
+            return other.certificate.export_folder == certificate.export_folder &&
+                   other.certificate.secret != certificate.secret;
+        };
+        if (!certificate.export_folder.empty() && std::any_of(sites.begin(), sites.end(), overwrites)) {
+            return section.blame("cert-export", "an earlier site exports another Secret to this folder",
+                                 "give each Secret a folder of its own");
         }
         sites.push_back(std::move(*site));
     }

@@ -16,14 +16,13 @@
 namespace hookgate::config {
 namespace {
 
-constexpr Duration longest_duration = 24h;
-
 struct Unit {
     std::string_view name;
     double factor;
 };
 
-constexpr auto time_units = std::to_array<Unit>({{"ms", 1}, {"s", 1000}, {"m", 60'000}, {"h", 3'600'000}});
+constexpr auto time_units =
+    std::to_array<Unit>({{"ms", 1}, {"s", 1000}, {"m", 60'000}, {"h", 3'600'000}, {"d", 86'400'000}});
 constexpr auto size_units = std::to_array<Unit>({{"", 1},
                                                  {"B", 1},
                                                  {"KiB", KiB},
@@ -54,6 +53,11 @@ std::optional<double> take_quantity(std::string_view& text, std::span<const Unit
 Problem out_of_range(std::string_view text, const std::string& least, const std::string& most) {
     return wrong(in_quotes(text) + " is out of range",
                  fmt::format("give a value from {} to {}", least, most));
+}
+
+Problem not_an_object_name(std::string_view name) {
+    return wrong(in_quotes(name) + " is not the name of a Kubernetes object",
+                 R"(give the name that kubectl lists: lower-case letters, digits, "-" and ".")");
 }
 
 /// Kubernetes' rule for these kinds of object, which also makes the name safe in a URL's path.
@@ -105,7 +109,7 @@ Result<size_t> parse_count(std::string_view text, size_t least, size_t most) {
                  fmt::format("give a whole number from {} to {}", least, most));
 }
 
-Result<Duration> parse_duration(std::string_view text, Duration least) {
+Result<Duration> parse_duration(std::string_view text, Duration least, Duration most) {
     double total = 0;
     std::string_view rest = text == "0" ? "0s" : text;
     do {
@@ -118,8 +122,8 @@ Result<Duration> parse_duration(std::string_view text, Duration least) {
     } while (!rest.empty());
 
     const std::chrono::duration<double, Duration::period> exact(total);
-    if (exact < least || exact > longest_duration) {
-        return out_of_range(text, duration_text(least), duration_text(longest_duration));
+    if (exact < least || exact > most) {
+        return out_of_range(text, duration_text(least), duration_text(most));
     }
     return std::chrono::round<Duration>(exact);
 }
@@ -147,18 +151,30 @@ Result<log::Format> parse_log_format(std::string_view text) {
     return wrong(in_quotes(text) + " is not a log format", R"(write "text" or "json")");
 }
 
-Result<WebhookConfig> parse_webhook_config(std::string_view text) {
-    using enum WebhookConfig::Kind;
+Result<KubeObject> parse_webhook_config(std::string_view text) {
+    using enum KubeObject::Kind;
     const std::string_view name = text.substr(text.find('/') + 1);
-    for (const WebhookConfig::Kind kind : {validating, mutating, crd}) {
-        const WebhookConfig config{kind, std::string(name)};
+    for (const KubeObject::Kind kind : {validating, mutating, crd}) {
+        const KubeObject config{kind, std::string(name)};
         if (config.text() != text) continue;
         if (is_object_name(name)) return config;
-        return wrong(in_quotes(name) + " is not the name of a Kubernetes object",
-                     R"(give the name that kubectl lists: lower-case letters, digits, "-" and ".")");
+        return not_an_object_name(name);
     }
     return wrong(in_quotes(text) + " is not a known kind and a name",
                  R"(write "validating/NAME", "mutating/NAME" or "crd/NAME")");
+}
+
+Result<KubeObject> parse_secret_name(std::string_view text) {
+    const size_t slash = text.find('/');
+    KubeObject secret{KubeObject::Kind::secret, std::string(text.substr(slash + 1))};
+    if (slash != std::string_view::npos) {
+        secret.kube_namespace = text.substr(0, slash);
+        if (!is_object_name(secret.kube_namespace)) return not_an_object_name(secret.kube_namespace);
+    }
+    if (secret.name.find('/') != std::string::npos)
+        return wrong(in_quotes(text) + " is not the name of a Secret", R"(write "NAME" or "NAMESPACE/NAME")");
+    if (!is_object_name(secret.name)) return not_an_object_name(secret.name);
+    return secret;
 }
 
 Result<std::string> parse_file_path(std::string_view text, std::string_view folder) {

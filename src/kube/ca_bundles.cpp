@@ -12,7 +12,9 @@ namespace {
 /// In an object's distinct bundles together. OpenSSL takes about 5 KiB for each, however short its PEM.
 constexpr size_t most_ca_certificates = 256;
 
-Result<certs::SharedBundle> bundle_for_empty(const std::string& where) {
+Result<certs::SharedBundle> bundle_for_empty(const std::string& where, Access access) {
+    if (access == Access::write)
+        return Problem{"pending", where, "it is empty", "wait for hookgate to fill it"};
     if (Result<certs::SharedBundle> roots = certs::system_bundle()) return roots;
     return Problem{"bundle_unusable", where,
                    "it is empty, which means the system's roots, and none are installed",
@@ -21,9 +23,9 @@ Result<certs::SharedBundle> bundle_for_empty(const std::string& where) {
 
 }  // namespace
 
-News load_bundles(News news, const std::string& source, const Webhooks& known) {
-    EncodedBundles texts = std::exchange(news.bundles, {});
-    if (!news.webhooks) return news;
+Update load_bundles(Update update, const std::string& source, const Webhooks& known, Access access) {
+    EncodedBundles texts = std::exchange(update.bundles, {});
+    if (!update.object) return update;
 
     size_t certificates = 0;
     for (auto& [digest, text] : texts) {
@@ -31,7 +33,7 @@ News load_bundles(News news, const std::string& source, const Webhooks& known) {
         certificates += certs::blocks_as_go_reads(text).size();
     }
     if (certificates > most_ca_certificates) {
-        return News::refusal(
+        return Update::refusal(
             fmt::format("its distinct caBundles hold more than {} certificates", most_ca_certificates));
     }
 
@@ -40,11 +42,11 @@ News load_bundles(News news, const std::string& source, const Webhooks& known) {
     for (const Webhook& webhook : known) {
         if (webhook.bundle) loaded.emplace(webhook.bundle_digest, webhook.bundle);
     }
-    for (Webhook& webhook : *news.webhooks) {
+    for (Webhook& webhook : update.object->webhooks) {
         const size_t digest = webhook.bundle_digest;
         if (!loaded.contains(digest)) {
             loaded.emplace(digest, webhook.has_ca_bundle ? certs::parse_bundle_as_go(texts[digest], where)
-                                                         : bundle_for_empty(where));
+                                                         : bundle_for_empty(where, access));
         }
         if (const Result<certs::SharedBundle>& bundle = loaded.at(digest)) {
             webhook.bundle = *bundle;
@@ -52,7 +54,7 @@ News load_bundles(News news, const std::string& source, const Webhooks& known) {
             webhook.bundle_problem = bundle.problem();
         }
     }
-    return news;
+    return update;
 }
 
 }  // namespace hookgate::kube

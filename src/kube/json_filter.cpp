@@ -7,7 +7,7 @@
 namespace hookgate::kube {
 namespace {
 
-/// Longer than any key of a shape, even with each letter escaped.
+/// Longer than any key of a Secret, and than any of a shape with each letter escaped.
 constexpr size_t longest_json_key = 256;
 
 bool is_json_space(char c) {
@@ -19,8 +19,9 @@ bool is_in_literal(char c) {
 }
 
 const JsonShape* member_of(const JsonShape& shape, std::string_view key) {
-    const auto found = std::find_if(shape.members.begin(), shape.members.end(),
-                                    [&](const JsonShape& member) { return member.key == key; });
+    const auto found = std::find_if(shape.members.begin(), shape.members.end(), [&](const JsonShape& member) {
+        return member.key == key || member.key == JsonShape::each_member;
+    });
     return found == shape.members.end() ? nullptr : &*found;
 }
 
@@ -139,7 +140,8 @@ void JsonFilter::begin_member(std::string_view key) {
     shape_ = member_of(*parent.shape, key);
     if (shape_ == nullptr) return;
     if (std::exchange(parent.has_kept_member, true)) keep(",");
-    if (parent.closer == '}') keep(std::string("\"").append(key).append("\":"));
+    if (parent.closer == '}')
+        keep(nlohmann::json(key).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + ":");
     if (shape_->limit > 0 && fault_ == Fault::none) outputs_.push_back({shape_, {}});
 }
 

@@ -1,8 +1,10 @@
 sources += files(
   'ca_bundles.cpp',
+  'client.cpp',
   'json_filter.cpp',
   'object.cpp',
   'object_reader.cpp',
+  'patcher.cpp',
   'watch.cpp',
   'webhook_selector.cpp',
 )

@@ -69,6 +69,7 @@ Webhooks webhooks_of(const Json& object, Webhooks extracted) {
     const auto add = [&](const Json& index) {
         if (!index.is_number_unsigned() || index >= extracted.size()) return;
         Webhook& webhook = extracted[index.get<size_t>()];
+        webhook.index = index.get<size_t>();
         if (!webhook.host.empty()) webhooks.push_back(std::move(webhook));
     };
     if (const Json& listed = at(object, "webhooks"); listed.is_array())
@@ -78,13 +79,26 @@ Webhooks webhooks_of(const Json& object, Webhooks extracted) {
     return webhooks;
 }
 
+Object object_of(const Json& json, Extracted extracted) {
+    Object object{.resource_version = text(at(json, "metadata", "resourceVersion")),
+                  .webhooks = webhooks_of(json, std::move(extracted.webhooks)),
+                  .managers = std::move(extracted.managers)};
+    for (const auto& [key, index] : at(json, "data").items()) {
+        if (index.is_number_unsigned() && index < extracted.values.size())
+            object.data[key] = std::move(extracted.values[index.get<size_t>()]);
+    }
+    for (const auto& [key, value] : at(json, "metadata", "annotations").items())
+        object.annotations[key] = text(value);
+    return object;
+}
+
 }  // namespace
 
-News News::not_understood() {
+Update Update::not_understood() {
     return {.error_status = 500, .error = "its answer is not the JSON of the Kubernetes API"};
 }
 
-News News::refusal(std::string why) {
+Update Update::refusal(std::string why) {
     return {.error_status = 500, .error = std::move(why), .too_large = true};
 }
 
@@ -111,28 +125,28 @@ std::optional<Webhook> parse_webhook(std::string_view json, bool converts) {
     return webhook;
 }
 
-News parse_object(std::string_view json, Webhooks extracted) {
+Update parse_object(std::string_view json, Extracted extracted) {
     const Json object = parse_json(json);
-    if (!at(object, "metadata").is_object()) return News::not_understood();
-    return {.webhooks = webhooks_of(object, std::move(extracted)),
+    if (!at(object, "metadata").is_object()) return Update::not_understood();
+    return {.object = object_of(object, std::move(extracted)),
             .resource_version = text(at(object, "metadata", "resourceVersion"))};
 }
 
-News parse_event(std::string_view json, Webhooks extracted) {
+Update parse_event(std::string_view json, Extracted extracted) {
     const Json event = parse_json(json);
     const std::string type = text(at(event, "type"));
     const Json& object = at(event, "object");
     if (type == "ERROR" || !at(object, "metadata").is_object()) {
-        News news = News::not_understood();
+        Update update = Update::not_understood();
         if (const Json& code = at(object, "code"); code.is_number_integer() && code > 0 && code < 1000)
-            news.error_status = code.get<int>();
-        if (type == "ERROR") news.error = text(at(object, "message"));
-        return news;
+            update.error_status = code.get<int>();
+        if (type == "ERROR") update.error = text(at(object, "message"));
+        return update;
     }
-    News news{.resource_version = text(at(object, "metadata", "resourceVersion")),
-              .deleted = type == "DELETED"};
-    if (type != "BOOKMARK" && !news.deleted) news.webhooks = webhooks_of(object, std::move(extracted));
-    return news;
+    Update update{.resource_version = text(at(object, "metadata", "resourceVersion")),
+                  .deleted = type == "DELETED"};
+    if (type != "BOOKMARK" && !update.deleted) update.object = object_of(object, std::move(extracted));
+    return update;
 }
 
 std::string status_message(std::string_view json) {

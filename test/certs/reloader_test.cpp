@@ -6,7 +6,7 @@
 #include <fstream>
 
 #include "pki.h"
-#include "support/catch.h"
+#include "support/folder.h"
 
 namespace hookgate::test {
 namespace {
@@ -15,17 +15,7 @@ namespace fs = std::filesystem;
 using certs::BundleReloader;
 
 /// A loop, a FileWatch and a scratch folder.
-struct Bench {
-    Bench() {
-        std::string pattern = fs::temp_directory_path() / "hookgate-XXXXXX";
-        REQUIRE(mkdtemp(pattern.data()) != nullptr);
-        top = pattern;
-    }
-    ~Bench() {
-        std::error_code ignored;
-        fs::remove_all(top, ignored);
-    }
-
+struct Bench : TemporaryFolder {
     void write(const fs::path& name, const std::string& bytes) const {
         fs::create_directories((top / name).parent_path());
         std::ofstream(top / name, std::ios::binary) << bytes;
@@ -52,7 +42,6 @@ struct Bench {
         return done();
     }
 
-    fs::path top;
     net::Loop loop;
     certs::FileWatch files{loop};
 };

@@ -7,21 +7,12 @@ import textwrap
 
 import pytest
 
-from harness.kube import RBAC, Webhook, encode
+from harness.kube import CRDS, RBAC, Webhook, encode, rule
 from harness.pki import Authority
 from harness.ports import free_port
 from harness.proxy import run
 from harness.waiting import stays, wait_until
 from harness.wire import reply
-
-CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
-
-
-def rule(reference):
-    kind, name = reference.split("/")
-    group, resource = ("apiextensions.k8s.io", "customresourcedefinitions") if kind == "crd" else (
-        "admissionregistration.k8s.io", f"{kind}webhookconfigurations")
-    return {"apiGroups": [group], "resources": [resource], "resourceNames": [name], "verbs": ["get", "watch"]}
 
 
 @pytest.fixture
@@ -38,11 +29,6 @@ def follow(kube, tmp_path):
 @pytest.fixture
 def port():
     return free_port()
-
-
-def wait_admitted(hook):
-    """The API server takes a moment to learn of its own objects."""
-    wait_until(lambda: hook.admitted(hook.submit()), lambda: hook.submit().text)
 
 
 def problem(proxy):
@@ -66,7 +52,7 @@ def test_a_fresh_install_is_refused_until_all_agree(
         assert proxy.refuses() and not hook.admitted(hook.submit())
         arrive[part]()
     proxy.wait_ready()
-    wait_admitted(hook)
+    hook.wait_admitted()
     assert len(proxy.lines("port open")) == 1 and proxy.metric("handshake_failures_total") == 0
 
 
@@ -110,7 +96,7 @@ def test_a_bundle_that_moves_first_shuts_the_gate_until_the_files_follow(
         kube, hookgate, follow, own, port, ca, certs):
     hook = own(Webhook(kube, port, ca.pem, by_url=True))
     proxy = hookgate.serve(port=port, **follow(hook.reference))
-    wait_admitted(hook)
+    hook.wait_admitted()
     hook.set_bundle((new_ca := Authority("next root")).pem)
     proxy.wait_unready(f"not trusted by the caBundle of {hook.reference}")
     proxy.wait_until(proxy.refuses)
@@ -119,7 +105,7 @@ def test_a_bundle_that_moves_first_shuts_the_gate_until_the_files_follow(
     proxy.wait_unready("does not cover 127.0.0.1")
     certs.swap_symlink(new_ca.issue(names=["127.0.0.1"]))
     proxy.wait_ready()
-    wait_admitted(hook)
+    hook.wait_admitted()
 
 
 def test_every_object_has_its_say(kube, hookgate, follow, own, port, ca, backend):
@@ -131,9 +117,9 @@ def test_every_object_has_its_say(kube, hookgate, follow, own, port, ca, backend
     proxy.wait_unready("/mutate gave 404")
     backend.route("/mutate")
     proxy.wait_ready().wait_log("degraded", mutating.name, f"caBundle of {mutating.reference}")
-    wait_admitted(validating)
+    validating.wait_admitted()
     mutating.set_bundle(ca.pem)
-    wait_admitted(mutating)
+    mutating.wait_admitted()
 
 
 @pytest.mark.parametrize("path, by_url", [
@@ -214,7 +200,7 @@ def test_losing_the_api_server_the_permission_or_the_object_closes_nothing(
     proxy.wait_metric("certificate_differs_on_disk", 1)
     hook.set_bundle(new_ca.pem)
     proxy.wait_until(lambda: proxy.site()["certificate"]["served"]["fingerprint"] == new.fingerprint)
-    wait_admitted(hook)
+    hook.wait_admitted()
     assert proxy.lines("port closed") == []
 
 

@@ -8,7 +8,10 @@ using namespace hookgate::config::testing;
 TEST_CASE("flags alone describe a site") {
     Settings expected;
     expected.sites = {{.label = "hook.svc",
-                       .certificate = {.cert = "/tls/tls.crt", .key = "/tls/tls.key", .names = {"hook.svc"}},
+                       .certificate = {.cert = "/tls/tls.crt",
+                                       .key = "/tls/tls.key",
+                                       .folder = "/tls",
+                                       .names = {"hook.svc"}},
                        .backends = {{.url = {Url::Scheme::http, "app", 8080},
                                      .routes = {"/a", "/b"},
                                      .admission = true,

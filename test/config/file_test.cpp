@@ -59,13 +59,17 @@ TEST_CASE("every site and backend option reaches its member") {
                           0s,       "/etc/b.crt",
                           "app.svc"};
     const Site expected{"a.svc",
-                        {"/etc/a.crt", "/a.key", "/etc/pass", "/etc/ca.crt", {"a.svc", "::1"}},
+                        {.cert = "/etc/a.crt",
+                         .key = "/a.key",
+                         .passphrase_file = "/etc/pass",
+                         .ca = "/etc/ca.crt",
+                         .names = {"a.svc", "::1"}},
                         {backend},
                         true,
                         "/etc/c.crt",
                         {"Kube Client"},
                         {*Network::parse("10.0.0.1")},
-                        {{WebhookConfig::Kind::crd, "a.b"}}};
+                        {{KubeObject::Kind::crd, "a.b"}}};
     CHECK(accepted(load(R"(
         kube-api = "https://api"
         cert = "a.crt"
@@ -101,7 +105,7 @@ TEST_CASE("flags win over the file") {
     CHECK(settings.sites.at(0).certificate == Certificate{"/c.pem", "/c.pem"});
 
     CHECK(accepted(load("cert = 'a'\nkey = 'b'", "check --cert-dir /tls")).sites.at(0).certificate ==
-          Certificate{"/tls/tls.crt", "/tls/tls.key"});
+          Certificate{"/tls/tls.crt", "/tls/tls.key", "/tls"});
     CHECK(accepted(load(named_site("a"), "--hold 9s")).sites.at(0).backends.at(0).hold == 9s);
     CHECK(accepted(load(named_site("a") + named_site("b"), "--listen 1")).listen.port == 1);
     check_refused(load(named_site("a") + named_site("b"), "--hold 9s"), "--hold", "has 2");

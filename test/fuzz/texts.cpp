@@ -74,22 +74,23 @@ void expect_usable(const config::Site& site) {
     }
 }
 
-kube::News read_in_pieces(kube::ObjectReader::Body body, std::string_view input, size_t piece) {
+kube::Update read_in_pieces(kube::ObjectReader::Body body, std::string_view input, size_t piece) {
     kube::ObjectReader reader(body);
     for (size_t start = 0; start < input.size(); start += piece) reader.read(input.substr(start, piece));
     reader.end_document();
-    return reader.take().value_or(kube::News());
+    return reader.take().value_or(kube::Update());
 }
 
-void expect_usable(const kube::News& news) {
-    if (!news.webhooks) return;
-    for (const kube::Webhook& endpoint : *news.webhooks) {
+void expect_usable(const kube::Update& update) {
+    if (!update.object) return;
+    for (const kube::Webhook& endpoint : update.object->webhooks) {
         ensure(endpoint.path.starts_with('/') && is_one_word(endpoint.path),
                "the cluster to be unable to break a check's request");
         ensure((endpoint.bundle != nullptr) != endpoint.bundle_problem.has_value(),
                "a webhook to have a bundle or a reason for none");
     }
-    const Result<kube::Webhooks> selected = kube::WebhookSelector().select(*news.webhooks, "validating/hook");
+    const Result<kube::Webhooks> selected =
+        kube::WebhookSelector().select(update.object->webhooks, "validating/hook");
     if (!selected) return expect_helpful(selected.problem());
     const auto has_the_one_host = [&](const kube::Webhook& each) {
         return each.host == selected->front().host;
@@ -161,11 +162,11 @@ void proxy_header(std::string_view input) {
 void cluster_json(std::string_view input) {
     using Body = kube::ObjectReader::Body;
     for (const Body body : {Body::object, Body::events}) {
-        const kube::News news = read_in_pieces(body, input, input.size());
-        ensure(news == read_in_pieces(body, input, 1), "the same news however the bytes arrive");
-        ensure(body == Body::events || news.webhooks.has_value() == (news.error_status == 0),
+        const kube::Update update = read_in_pieces(body, input, input.size());
+        ensure(update == read_in_pieces(body, input, 1), "the same update however the bytes arrive");
+        ensure(body == Body::events || update.webhooks.has_value() == (update.error_status == 0),
                "an object or an error");
-        expect_usable(kube::load_bundles(news, "validating/hook", {}));
+        expect_usable(kube::load_bundles(update, "validating/hook", {}));
     }
     ensure(kube::status_message(input).size() <= input.size(), "a message to come from the input");
 }

@@ -16,6 +16,7 @@ from .process import Process, program
 from .waiting import wait_until
 
 ADMISSION = "/apis/admissionregistration.k8s.io/v1"
+CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 RBAC = "/apis/rbac.authorization.k8s.io/v1"
 DEFAULT = "/api/v1/namespaces/default"
 
@@ -84,7 +85,8 @@ class Kube(contextlib.ExitStack):
         """Makes an account, fills `folder` as the kubelet would, and returns the account's name."""
         name = self.unique("account")
         self.create(f"{DEFAULT}/serviceaccounts", {"metadata": {"name": name}})
-        CertFolder(folder).swap_symlink({"token": self.token(name).encode(), "ca.crt": self.ca.pem})
+        CertFolder(folder).swap_symlink(
+            {"token": self.token(name).encode(), "ca.crt": self.ca.pem, "namespace": b"default"})
         if rules:
             self.grant(name, rules)
         return name
@@ -174,6 +176,14 @@ class Webhook:
         change = {"op": "add", "path": "/webhooks/0/clientConfig/caBundle", "value": encode(bundle)}
         self.kube.must("PATCH", self.path, [change])
 
+    def bundle(self):
+        return base64.b64decode(self.kube.must("GET",
+                                               self.path)["webhooks"][0]["clientConfig"].get("caBundle", ""))
+
+    def wait_admitted(self):
+        """The API server takes a moment to learn of its own objects."""
+        wait_until(lambda: self.admitted(self.submit()), lambda: self.submit().text)
+
     def submit(self, connection=None, name=b"sample"):
         body = {"metadata": {"name": name.decode(), "labels": {"hook": self.name}}}
         return self.kube.request("POST", f"{DEFAULT}/configmaps?dryRun=All", body, connection=connection)
@@ -185,6 +195,38 @@ class Webhook:
 
     def load(self, **options):
         return Load(self.kube.connect, send=self.submit, accept=self.admitted, **{"pause": 0.01, **options})
+
+
+class Secret:
+    """A Secret in `default`, which does not exist until something writes it."""
+
+    def __init__(self, kube):
+        self.kube, self.name = kube, kube.unique("tls")
+        self.reference = f"secret/{self.name}"
+        self.path = f"{DEFAULT}/secrets/{self.name}"
+
+    def write(self, files, manager="tests", kind="Opaque", **metadata):
+        """Replaces the whole of it."""
+        body = {"metadata": {"name": self.name, **metadata}, "type": kind,
+                "data": {name: encode(data) for name, data in files.items()}}
+        if self.kube.request("PUT", f"{self.path}?fieldManager={manager}", body).status != 200:
+            self.kube.create(f"{DEFAULT}/secrets?fieldManager={manager}", body)
+
+    def read(self):
+        data = self.kube.request("GET", self.path).json().get("data", {})
+        return {name: base64.b64decode(text or "") for name, text in data.items()}
+
+    def annotate(self, name, value):
+        self.kube.must("PATCH", self.path, {"metadata": {"annotations": {name: value}}})
+
+
+def rule(reference, *verbs):
+    """Allows a get, a watch and `verbs` on one object, such as validating/NAME or secret/NAME."""
+    kind, name = reference.split("/")
+    others = {"secret": ("", "secrets"), "crd": ("apiextensions.k8s.io", "customresourcedefinitions")}
+    group, resource = others.get(kind, ("admissionregistration.k8s.io", f"{kind}webhookconfigurations"))
+    return {"apiGroups": [group], "resources": [resource], "resourceNames": [name],
+            "verbs": ["get", "watch", *verbs]}
 
 
 def encode(data):

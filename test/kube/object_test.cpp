@@ -13,7 +13,7 @@ using Body = kube::ObjectReader::Body;
 
 namespace {
 
-kube::News read(
+kube::Update read(
     Body body, std::string_view text, const std::function<size_t()>& piece = [] { return MiB; }) {
     kube::ObjectReader reader(body);
     while (!text.empty()) {
@@ -22,7 +22,7 @@ kube::News read(
         text.remove_prefix(bytes.size());
     }
     reader.end_document();
-    return reader.take().value_or(kube::News());
+    return reader.take().value_or(kube::Update());
 }
 
 std::string webhook(std::string_view bundle, std::string_view path = "") {
@@ -46,10 +46,10 @@ std::string object_with(std::string_view bundle) {
 }  // namespace
 
 TEST_CASE("hosts and paths come from Service and URL references") {
-    const kube::News news = read(Body::object, R"({"metadata": {}, "webhooks": [
+    const kube::Update update = read(Body::object, R"({"metadata": {}, "webhooks": [
         {"clientConfig": {"caBundle": "Cg==", "service": {"name": "hook", "namespace": "ops", "path": "/a b"}}},
         {"clientConfig": {"caBundle": "Cg==", "url": "https://[::1]:8443"}}]})");
-    const kube::Webhooks webhooks = kube::load_bundles(news, "validating/hook", {}).webhooks.value();
+    const kube::Webhooks webhooks = kube::load_bundles(update, "validating/hook", {}).object.value().webhooks;
     REQUIRE(webhooks.size() == 2);
     CHECK(webhooks[0].host + webhooks[0].path == "hook.ops.svc/a%20b");
     CHECK(webhooks[1].host + webhooks[1].path == "::1/");
@@ -57,16 +57,16 @@ TEST_CASE("hosts and paths come from Service and URL references") {
 }
 
 TEST_CASE("a bookmark moves the version, and an error ends the events") {
-    const kube::News news = read(
+    const kube::Update update = read(
         Body::events, R"({"type": "DELETED", "object": {"metadata": {"resourceVersion": "7"}}})"
                       "\n"
                       R"({"type": "BOOKMARK", "object": {"metadata": {"resourceVersion": "9"}}})"
                       "\n"
                       R"({"type": "ERROR", "object": {"metadata": {}, "code": 410, "message": "too old"}})");
-    CHECK(news.deleted);
-    CHECK_FALSE(news.webhooks);
-    CHECK(news.resource_version == "9");
-    CHECK(news.error_status == 410);
+    CHECK(update.deleted);
+    CHECK_FALSE(update.object);
+    CHECK(update.resource_version == "9");
+    CHECK(update.error_status == 410);
     CHECK(read(Body::events, "<html>").error_status == 500);
 }
 
@@ -74,18 +74,19 @@ TEST_CASE("of several events, the last state stands with its own bundles") {
     const std::string states = event("ADDED", object_with("AAAA")) + event("DELETED", object_with("BBBB")) +
                                event("ADDED", object_with("C\\/CC")) + "\r\n";
     const std::string bookmark = event("BOOKMARK", R"({"metadata": {"resourceVersion": "9"}})");
-    const kube::News news = read(Body::events, states + bookmark + "junk\n" + states);
-    CHECK(news.bundles == kube::EncodedBundles{{news.webhooks.value().at(0).bundle_digest, "C/CC"}});
-    CHECK(news.resource_version == "9");
-    CHECK_FALSE(news.deleted);
-    CHECK(news.error_status == 500);
+    const kube::Update update = read(Body::events, states + bookmark + "junk\n" + states);
+    CHECK(update.bundles ==
+          kube::EncodedBundles{{update.object.value().webhooks.at(0).bundle_digest, "C/CC"}});
+    CHECK(update.resource_version == "9");
+    CHECK_FALSE(update.deleted);
+    CHECK(update.error_status == 500);
 }
 
 TEST_CASE("an object is read up to each limit, and refused past it") {
     const auto refusal = [](size_t count, const std::function<std::string(size_t)>& make) {
-        const kube::News news = read(Body::object, object_of(count, make));
-        CHECK(news.too_large != news.webhooks.has_value());
-        return news.error;
+        const kube::Update update = read(Body::object, object_of(count, make));
+        CHECK(update.too_large != update.object.has_value());
+        return update.error;
     };
     const auto small = [](size_t) { return webhook(""); };
     CHECK(refusal(1000, small).empty());
@@ -106,12 +107,12 @@ TEST_CASE("an object is read up to each limit, and refused past it") {
           "a field that hookgate reads is larger than 16KiB");
 }
 
-TEST_CASE("any split of the input gives the same news") {
+TEST_CASE("any split of the input gives the same update") {
     const std::string crd =
         R"({"x\"\\": ["]\\", {"spec": "\"}"}, -1.5E+3], "metadata": {"n": null}, "\u0073pec": {
         "conversion": {"strategy": "Webhook", "webhook": {"conversionReviewVersions": [{}, "v1beta1"],
         "clientConfig": {"caBundle": "Cg\u003d=", "service": {"name": "a", "namespace": "b", "port": 443}}}}}})";
-    REQUIRE(read(Body::object, crd).webhooks.value().at(0).review == "apiextensions.k8s.io/v1beta1");
+    REQUIRE(read(Body::object, crd).object.value().webhooks.at(0).review == "apiextensions.k8s.io/v1beta1");
     const std::string events = event("ADDED", object_with("AAAA")) + event("DELETED", object_with("")) +
                                event("ERROR", R"({"code": 410, "message": "too \"old\""})");
     const std::string too_long =

@@ -9,9 +9,13 @@ namespace hookgate::app {
 
 enum class Exit { fine = 0, failed = 1, wrong_settings = 2 };
 
+/// Prints the problem, and returns `exit`.
+Exit fail(const Problem& problem, Exit exit = Exit::failed);
+
 Exit serve(const config::Invocation& invocation, config::Settings settings);
 Exit check(const config::Invocation& invocation, const config::Settings& settings);
 Exit status(const config::Invocation& invocation, const config::Settings& settings);
+Exit drain(const config::Settings& settings);
 
 std::string_view version();
 /// With the version of each library.

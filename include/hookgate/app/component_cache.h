@@ -4,6 +4,8 @@
 #include <vector>
 
 #include "hookgate/certs/certificate_reloader.h"
+#include "hookgate/certs/exporter.h"
+#include "hookgate/issuer/issuer.h"
 #include "hookgate/kube/watch.h"
 #include "hookgate/upstream/health_checker.h"
 
@@ -16,8 +18,9 @@ using Sites = std::vector<std::shared_ptr<SiteController>>;
 /// which is how a reload leaves alone whatever it does not change.
 class ComponentCache {
 public:
-    /// `on_change` comes at the end of each turn in which any part changed.
-    ComponentCache(net::Loop& loop, net::Callback on_change);
+    /// `on_change` comes at the end of each turn in which any part changed. In a dry run, no part writes
+    /// anything.
+    ComponentCache(net::Loop& loop, issuer::Issuer::Mode mode, net::Callback on_change);
 
     /// Each carries on from the `running` site that shares a name with it, or is that site if nothing
     /// differs.
@@ -27,8 +30,13 @@ public:
     std::shared_ptr<certs::BundleReloader> client_trust(const std::string& path);
     std::shared_ptr<upstream::HealthChecker> health_checker(const config::Site& site,
                                                             const config::Backend& backend);
-    std::shared_ptr<kube::Watch> watch(const config::WebhookConfig& object, const config::Cluster& cluster);
+    std::shared_ptr<kube::Watch> watch(const config::Site& site, const config::KubeObject& object,
+                                       const config::Cluster& cluster);
+    /// These two are null unless the settings ask for them.
+    std::shared_ptr<certs::Exporter> exporter(const config::Certificate& settings);
+    std::unique_ptr<issuer::Issuer> issuer(const config::Site& site, const config::Cluster& cluster);
 
+    issuer::Issuer::Mode mode() const { return mode_; }
     void rescan_files() { files_.rescan(); }
 
 private:
@@ -46,6 +54,7 @@ private:
     std::shared_ptr<upstream::Endpoint> endpoint(const config::Backend& backend);
 
     net::Loop& loop_;
+    issuer::Issuer::Mode mode_;
     net::EndOfTurn changed_;
     net::Wakeup check_requests_;
     net::ListenerLookup listeners_;
@@ -53,7 +62,8 @@ private:
     Cache<std::pair<std::string, config::Certificate>, certs::CertificateReloader> certificates_;
     Cache<config::Backend, upstream::Endpoint> endpoints_;
     Cache<std::pair<std::string, config::Backend>, upstream::HealthChecker> health_checkers_;
-    Cache<std::pair<config::WebhookConfig, config::Cluster>, kube::Watch> watches_;
+    Cache<std::tuple<config::KubeObject, config::Cluster, kube::Access>, kube::Watch> watches_;
+    Cache<std::pair<std::string, std::optional<config::KubeObject>>, certs::Exporter> exporters_;
 };
 
 }  // namespace hookgate::app

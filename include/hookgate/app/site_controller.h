@@ -4,19 +4,11 @@
 #include <optional>
 #include <vector>
 
-#include "hookgate/app/component_cache.h"
+#include "hookgate/app/certificate_source.h"
 #include "hookgate/proxy/snapshot.h"
 
 namespace hookgate::app {
 
-/// A condition of the gate, and what is wrong with it.
-struct Reason {
-    std::string_view condition;
-    Problem problem;
-
-    std::string text() const { return std::string(condition) + ": " + problem.text(); }
-};
-using Reasons = std::vector<Reason>;
 using HealthCheckers = std::vector<std::shared_ptr<upstream::HealthChecker>>;
 
 /// One site's conditions, as the supervisor and `hookgate check` both see them.
@@ -60,8 +52,11 @@ public:
 
     const config::Site& settings() const { return *settings_; }
     const certs::CertificateReloader::State& certificate() const { return certificate_->state(); }
+    const CertificateSource& certificate_source() const { return certificate_source_; }
     const certs::BundleReloader* client_trust() const { return client_trust_.get(); }
     const std::vector<Source>& sources() const { return sources_; }
+    /// Those of its sources, and of its Secret.
+    std::vector<const kube::Watch*> watches() const;
     const HealthCheckers& backends() const { return backends_; }
     /// Whether some backend has stopped answering, and is not merely waiting for a certificate.
     bool has_frozen_backend() const;
@@ -69,10 +64,12 @@ public:
 private:
     void inherit_webhooks(const SiteController& predecessor);
     void follow_cluster();
+    std::vector<std::string> selected_hosts() const;
     void select_webhooks(Source& source) const;
     void report_faults(const Reasons& faults, bool leave_none);
     std::string host_for_checks() const;
     void configure_backends();
+    bool has_checked_certificate() const;
     Reasons unmet_credentials() const;
 
     ComponentCache& components_;
@@ -81,6 +78,7 @@ private:
     std::weak_ptr<const SiteController> predecessor_;  ///< It lasts until this site has replaced it.
     std::shared_ptr<proxy::SiteStats> stats_;
     std::shared_ptr<certs::CertificateReloader> certificate_;
+    CertificateSource certificate_source_;
     std::shared_ptr<certs::BundleReloader> client_trust_;
     std::vector<Source> sources_;
     HealthCheckers backends_;                       ///< Empty until the routes are known.

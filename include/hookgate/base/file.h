@@ -1,11 +1,15 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <utility>
 
 #include "hookgate/base/result.h"
 
 namespace hookgate {
+
+/// The content of a folder or a Secret, by file name.
+using Files = std::map<std::string, std::string, std::less<>>;
 
 /// Owns a file descriptor.
 class Descriptor {

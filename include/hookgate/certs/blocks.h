@@ -26,6 +26,7 @@ Result<std::vector<Block>> split_blocks(std::string_view bytes, const std::strin
 std::vector<Block> blocks_as_go_reads(std::string_view text);
 
 std::optional<std::string> from_base64(std::string_view text);
+std::string to_base64(std::string_view bytes);
 std::string_view without_byte_order_mark(std::string_view text);
 
 /// The fix for a file that must be converted. The {} in `command` stands for its path.

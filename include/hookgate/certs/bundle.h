@@ -28,6 +28,9 @@ Result<SharedBundle> parse_bundle_as_go(std::string_view bytes, const std::strin
 /// Trusts what either does. It is one of the two, `a` for choice, if that has every anchor of the other.
 SharedBundle joined(const SharedBundle& a, const SharedBundle& b);
 
+/// All its anchors, which it keeps alive.
+std::vector<X509*> anchors_of(const Bundle& bundle);
+
 /// The anchors with this subject, the longest lasting first. The store keeps them alive.
 std::vector<X509*> anchors_named(X509_STORE* store, const X509_NAME* subject);
 

@@ -12,7 +12,7 @@
 
 namespace hookgate::certs {
 
-/// Follows one site's certificate files and the clock, and decides what to serve.
+/// Follows one site's certificate and the clock, and decides what to serve.
 /// It logs its own changes, and calls `on_change` (never from the constructor) after each.
 class CertificateReloader {
 public:
@@ -31,6 +31,9 @@ public:
     CertificateReloader(FileWatch& files, std::string site, config::Certificate settings,
                         net::Callback on_change);
 
+    /// Takes new contents. Those of files come by themselves, and those of a Secret from whoever watches it.
+    void offer(SharedContents contents);
+
     /// Says which of the cluster's webhooks will verify the certificate, in place of any earlier ones.
     /// What is served stays so until they have been checked.
     void demand(Webhooks webhooks);
@@ -40,11 +43,11 @@ public:
     void succeed(const CertificateReloader& predecessor);
 
     const State& state() const { return state_; }
+    bool is_evaluating() const { return job_.running(); }
     /// Null unless `ca` is set.
     const BundleReloader* trust() const { return ca_ ? &*ca_ : nullptr; }
 
 private:
-    void on_files(SharedContents contents);
     void on_ca();
     void on_second();
     void evaluate();

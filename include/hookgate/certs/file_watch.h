@@ -34,7 +34,7 @@ public:
     /// Hands over the files' contents soon after it is made, and then whenever they differ.
     class Subscription : public Link {
     public:
-        /// `on_second` is called just after each second of the wall clock begins.
+        /// `on_second` is called just after each second of the wall clock begins, even if there are no paths.
         /// Neither callback may make or destroy a subscription.
         Subscription(FileWatch& files, Paths paths, std::function<void(SharedContents)> on_contents,
                      net::Callback on_second = {});

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "hookgate/base/result.h"
+#include "hookgate/base/file.h"
 #include "hookgate/certs/x509.h"
 #include "hookgate/config/settings.h"
 
@@ -30,8 +30,11 @@ struct OnDisk {
     std::optional<Summary> summary;  ///< There even without a key, if a certificate could be read.
 };
 
-/// The files that make up a pair, each once.
+/// The files that make up a pair, each once. A Secret has none.
 std::vector<std::string> pair_paths(const config::Certificate& settings);
+
+/// The tls.crt and tls.key of the Secret that `source` names, as load_pair() takes them.
+std::vector<Result<std::string>> pair_in(const Files& secret, const std::string& source);
 
 /// Takes the contents of pair_paths(), in the same order. Slow: call it off the loop.
 /// Problem codes: those of read_file() and decode(), and no_certificate, signing_request, no_key,

@@ -10,7 +10,7 @@
 
 namespace hookgate::config {
 
-enum class Command { serve, check, status, help, version };
+enum class Command { serve, check, status, drain, help, version };
 
 /// The command line, understood but not yet merged with the file, so that a reload can merge it again.
 struct Invocation {
@@ -26,7 +26,7 @@ struct Invocation {
 Result<Invocation> parse_command_line(int argc, const char* const* argv);
 
 /// Reads the file, lays the flags over it and checks the whole. `check` needs no backend, and `status`
-/// needs no site.
+/// and `drain` need no site.
 Result<Settings> load_settings(const Invocation& invocation);
 
 /// The same, with `toml` standing for the content of `invocation.file`, which is not read.

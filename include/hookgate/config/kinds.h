@@ -49,6 +49,13 @@ struct Time {
 using Delay = Time<0>;
 using Timeout = Time<1>;
 
+struct Lifetime : Delay {
+    /// Apple's systems refuse a server's certificate that lasts more than 825 days.
+    static Result<Duration> parse(std::string_view typed) {
+        return parse_duration(typed, 10s, std::chrono::days(824));
+    }
+};
+
 /// A value of another kind, or a word that stands for none.
 template <class Kind, const std::string_view& word>
 struct OrWord : Kind {
@@ -142,7 +149,12 @@ struct Prefix {
     static constexpr auto parse = parse_prefix;
 };
 
-struct ClusterObject {
+struct SecretName {
+    static constexpr std::string_view placeholder = "NAME";
+    static constexpr auto parse = parse_secret_name;
+};
+
+struct WebhookConfig {
     static constexpr std::string_view placeholder = "KIND/NAME";
     static constexpr auto parse = parse_webhook_config;
 };

@@ -26,7 +26,6 @@ struct Draft {
     Settings settings;
     Site site;
     Backend backend;
-    std::string cert_dir;
 };
 
 /// A flag, and the TOML key of the same name.

@@ -59,25 +59,33 @@ struct Backend {
     bool operator==(const Backend&) const = default;
 };
 
+/// An object in the cluster.
+struct KubeObject {
+    enum class Kind { validating, mutating, crd, secret };
+
+    Kind kind = Kind::validating;
+    std::string name;
+    std::string kube_namespace;  ///< Of a Secret.
+
+    std::string text() const;  ///< "validating/NAME" or "secret/NAMESPACE/NAME"
+    bool operator==(const KubeObject&) const = default;
+};
+
 struct Certificate {
+    /// With `secret`, these two are not files, and only name its keys in messages.
     std::string cert;
     std::string key;
+    std::string folder;
+    std::optional<KubeObject> secret;
+    std::string export_folder;
+    bool issue = false;
+    Duration issue_lifetime = std::chrono::days(90);
     std::string passphrase_file;
     std::string ca;
     std::vector<std::string> names;  ///< In lower case, with no trailing dot.
     bool legacy_callers = false;
 
     bool operator==(const Certificate&) const = default;
-};
-
-struct WebhookConfig {
-    enum class Kind { validating, mutating, crd };
-
-    Kind kind = Kind::validating;
-    std::string name;
-
-    std::string text() const;  ///< "validating/NAME"
-    bool operator==(const WebhookConfig&) const = default;
 };
 
 struct Site {
@@ -88,7 +96,7 @@ struct Site {
     std::string client_ca;
     std::vector<std::string> allowed_clients;
     std::vector<Network> allowed_networks;
-    std::vector<WebhookConfig> webhook_configs;
+    std::vector<KubeObject> webhook_configs;
 
     bool operator==(const Site&) const = default;
 };

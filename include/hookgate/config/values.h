@@ -24,11 +24,13 @@ void remove_repeats(std::vector<std::string>& texts);
 Result<bool> parse_switch(std::string_view text);
 Result<size_t> parse_count(std::string_view text, size_t least, size_t most);
 /// "250ms", "1.5s" or "1m30s", up to a day.
-Result<Duration> parse_duration(std::string_view text, Duration least);
+Result<Duration> parse_duration(std::string_view text, Duration least, Duration most = 24h);
 /// Bytes, "64KiB", or "64Ki" as Kubernetes writes it.
 Result<size_t> parse_size(std::string_view text, uint64_t least, uint64_t most);
 Result<log::Format> parse_log_format(std::string_view text);
-Result<WebhookConfig> parse_webhook_config(std::string_view text);
+Result<KubeObject> parse_webhook_config(std::string_view text);
+/// "NAME" or "NAMESPACE/NAME".
+Result<KubeObject> parse_secret_name(std::string_view text);
 
 /// Makes a path absolute, starting from `folder` or, if that is empty, from the working folder.
 /// Links and ".." stay as written, so that the path keeps following a link that is swapped.

@@ -11,11 +11,13 @@ namespace hookgate::kube {
 /// The part of a JSON value to keep. An object or array in a place that has no members is kept as null.
 struct JsonShape {
     static constexpr std::string_view each_element = "*";
+    static constexpr std::string_view each_member = "?";
 
     std::string_view key;
     std::vector<JsonShape> members;
     /// If set, the value is extracted from its parent, and what is kept of it may be this long.
     size_t limit = 0;
+    int tag = 0;  ///< For whoever takes the extracted values, to tell them apart.
 };
 
 /// Cuts one JSON document down to a shape as its bytes arrive, so that a parser sees only what is needed.

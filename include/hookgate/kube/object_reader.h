@@ -23,28 +23,34 @@ public:
     bool failed() const { return failed_; }
 
     /// All that was read since the last call. Of several states of the object, only the last is kept.
-    std::optional<News> take() { return std::exchange(news_, std::nullopt); }
+    std::optional<Update> take() { return std::exchange(update_, std::nullopt); }
 
 private:
     /// What has been extracted from the object or event under way.
     struct Document {
         size_t size = 0;
-        Webhooks webhooks;
+        Extracted extracted;
         size_t webhooks_size = 0;
         EncodedBundles bundles;
         size_t bundles_size = 0;
+        size_t values_size = 0;
+        // Of the entry of managedFields under way.
+        std::string manager;
+        bool owns_certificates = false;
     };
 
     void read_part(std::string_view bytes);
+    size_t extract(const JsonShape& shape, std::string json);
+    size_t add_value(std::string json);
     size_t add_webhook(std::string_view json, bool converts);
     size_t add_bundle(std::string json);
     void check_filter();
-    void add(News later);
+    void add(Update later);
 
     Body body_;
     JsonFilter filter_;
     Document document_;
-    std::optional<News> news_;
+    std::optional<Update> update_;
     bool failed_ = false;
 };
 

@@ -1,5 +1,6 @@
 """The files in conf, run with only their folders and addresses moved to the test's own."""
 
+import ssl
 from pathlib import Path
 
 import pytest
@@ -88,3 +89,11 @@ def test_ingress_behind_haproxy(hookgate, tmp_path, ca, own):
     callers = [[each.get("X-Real-IP") for each in backend.calls]
                for backend in [github, gitlab, billing, alerts]]
     assert callers == [["127.0.0.5"], ["127.0.0.5"], ["127.0.2.7"], ["127.0.0.5"]]
+
+
+def test_test_host(hookgate, backend, tmp_path):
+    config = moved("test-host.toml", tmp_path,
+                   {"/var/lib/hookgate": tmp_path / "state", "http://127.0.0.1:8080": backend.url})
+    proxy = hookgate.serve(config=config)
+    trust = ssl.create_default_context(cafile=tmp_path / "state/tls/ca.crt")
+    assert proxy.connect(trust, name="hooks.test").call(host="hooks.test", body=b"event").body == b"event"

@@ -10,6 +10,8 @@ import pytest
 from harness import wire
 from harness.backend import Pause
 from harness.callers import assert_invites_retry
+from harness.process import Process
+from harness.proxy import run
 from harness.waiting import stays, wait_until
 
 # Longer than any test waits, so that a delay which should be skipped fails the test.
@@ -107,3 +109,21 @@ def test_other_signals_disturb_nothing(proxy, number):
     proxy.signal(number)
     assert stays(proxy.ready, 0.2)
     assert not connection.call().closes
+
+
+def test_the_drain_command_acts_as_sigterm(hookgate):
+    proxy = hookgate.serve(drain_delay=FOREVER)
+    assert run("drain", probe_listen=proxy.probe_address).returncode == 0
+    proxy.wait_unready("stopping: ")
+    proxy.wait_until(lambda: proxy.call().closes)
+    assert proxy.stop() == 0
+    result = run("drain", probe_listen=proxy.probe_address)
+    assert result.returncode == 1 and "no proxy answers" in result.stderr
+
+
+def test_the_drain_command_signals_nothing_but_hookgate(backend, own, tmp_path):
+    bystander = own(Process(["sleep", "60"], tmp_path / "log"))
+    backend.answer_check = lambda check, wire_: wire.reply(200, b'{"pid": %d}' % bystander.pid)
+    result = run("drain", probe_listen=backend.url.removeprefix("http://"))
+    assert result.returncode == 1 and "not a hookgate" in result.stderr
+    assert bystander.running

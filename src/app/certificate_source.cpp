@@ -1,0 +1,78 @@
+#include "hookgate/app/certificate_source.h"
+
+#include "hookgate/base/text.h"
+
+namespace hookgate::app {
+
+using Activity = issuer::Issuer::Activity;
+
+CertificateSource::CertificateSource(ComponentCache& components, const config::Site& site,
+                                     const config::Cluster& cluster)
+    : settings_(site.certificate),
+      is_dry_run_(components.mode() == issuer::Issuer::Mode::dry_run),
+      secret_(settings_.secret ? components.watch(site, *settings_.secret, cluster) : nullptr),
+      exporter_(components.exporter(settings_)),
+      issuer_(components.issuer(site, cluster)) {}
+
+void CertificateSource::update(const std::vector<std::string>& hosts, certs::CertificateReloader& reloader) {
+    if (secret_) offer_secret(hosts, reloader);
+    if (issuer_) issuer_->update(hosts);
+}
+
+/// Once the Secret has been read, its last state stands through any trouble, and even if it is deleted.
+void CertificateSource::offer_secret(const std::vector<std::string>& hosts,
+                                     certs::CertificateReloader& reloader) {
+    const auto offer = [&](std::vector<Result<std::string>> files) {
+        reloader.offer(std::make_shared<const certs::Contents>(certs::Contents{std::move(files), true}));
+    };
+    const kube::Watch::State& state = secret_->state();
+    if (!state.object) {
+        if (std::exchange(offered_problem_, state.problem) != state.problem && state.problem)
+            offer({*state.problem, *state.problem});
+        return;
+    }
+    const std::shared_ptr<const kube::Object> before = std::exchange(offered_, state.object);
+    const bool has_changed = !before || (before != offered_ && before->data != offered_->data);
+    if (has_changed) offer(certs::pair_in(offered_->data, secret_->object().text()));
+    if (!exporter_ || (std::exchange(offered_hosts_, hosts) == hosts && !has_changed)) return;
+
+    Files files = offered_->data;
+    files.erase(issuer::record_file);
+    std::vector<std::string> names = settings_.names;
+    for (const std::string& host : hosts) add_once(names, host);
+    // With `issue`, an empty Secret is about to be filled, and the backend's start should wait for that.
+    if (!issuer_ || (files.contains("tls.crt") && !trim(files.at("tls.crt")).empty()))
+        exporter_->offer(std::move(files), std::move(names));
+}
+
+bool CertificateSource::checked(const certs::CertificateReloader& reloader) const {
+    if (!issuer_ && !secret_) return true;
+    const bool issuer_is_done =
+        !issuer_ || issuer_->activity() == Activity::idle || (is_dry_run_ && is_issuing());
+    return issuer_is_done && (!secret_ || secret_->state().checked()) && !reloader.is_evaluating();
+}
+
+std::optional<Problem> CertificateSource::progress(const certs::CertificateReloader& reloader) const {
+    const bool cannot_read = secret_ && secret_->state().problem && !secret_->state().absent();
+    if (!issuer_ || !issuer_->problems().empty() || cannot_read) return std::nullopt;
+    const issuer::Record* const record = issuer_->record();
+    if (record != nullptr && !record->leaf) {
+        return Problem{"pending", settings_.cert,
+                       "it will be issued once the API servers have had time to see its CA",
+                       "wait " + duration_text(issuer::propagation_time)};
+    }
+    if (record != nullptr && issuer_->activity() == Activity::idle && !reloader.is_evaluating())
+        return std::nullopt;
+    return Problem{"pending", settings_.cert, "it is being issued", "ask again in a moment"};
+}
+
+Reasons CertificateSource::faults() const {
+    Reasons faults;
+    if (exporter_ && exporter_->state().problem)
+        faults.push_back({"cert-export", *exporter_->state().problem});
+    for (Problem& problem : issuer_ ? issuer_->problems() : std::vector<Problem>())
+        faults.push_back({"issuer", std::move(problem)});
+    return faults;
+}
+
+}  // namespace hookgate::app

@@ -1,0 +1,108 @@
+#include "hookgate/config/certificate.h"
+
+#include <fmt/core.h>
+
+#include "hookgate/base/file.h"
+#include "hookgate/base/text.h"
+#include "hookgate/config/values.h"
+
+namespace hookgate::config {
+namespace {
+
+std::optional<Problem> check_one_source(const Section& section, const Certificate& certificate) {
+    const bool names_files = !certificate.cert.empty() || !certificate.key.empty();
+    const char* const file_option = certificate.cert.empty() ? "key" : "cert";
+    if (certificate.secret && (names_files || !certificate.folder.empty())) {
+        return section.blame(names_files ? file_option : "cert-dir",
+                             section.spell("cert-secret") + " already names the certificate and the key",
+                             "remove one of the two");
+    }
+    if (names_files && !certificate.folder.empty()) {
+        return section.blame(file_option,
+                             section.spell("cert-dir") + " already names the certificate and the key",
+                             fmt::format("give either {}, or {} and {}", section.spell("cert-dir"),
+                                         section.spell("cert"), section.spell("key")));
+    }
+    if (certificate.secret || !certificate.folder.empty()) return std::nullopt;
+    if (certificate.issue) {
+        return section.blame("issue", "there is no place to keep the certificate",
+                             fmt::format("name an empty folder with {}, or a Secret with {}",
+                                         section.spell("cert-dir"), section.spell("cert-secret")));
+    }
+    if (!certificate.cert.empty()) return std::nullopt;
+    return section.blame(
+        "key", "no certificate is named",
+        fmt::format("add {} for a folder with tls.crt and tls.key, {} and {} for other files, or {}",
+                    section.spell("cert-dir"), section.spell("cert"), section.spell("key"),
+                    section.spell("cert-secret")));
+}
+
+std::optional<Problem> check_companions(const Section& section, const Site& site) {
+    const Certificate& certificate = site.certificate;
+    if (!certificate.export_folder.empty() && !certificate.secret) {
+        return section.blame(
+            "cert-export", "there is no Secret to copy",
+            fmt::format("add {}, or let the backend read the same files", section.spell("cert-secret")));
+    }
+    if (!certificate.passphrase_file.empty() && (certificate.secret || certificate.issue)) {
+        return section.blame("key-passphrase-file",
+                             fmt::format("with {}, the key is not encrypted",
+                                         section.spell(certificate.issue ? "issue" : "cert-secret")),
+                             "remove it");
+    }
+    if (!certificate.issue) {
+        if (section.find("issue-lifetime") == nullptr) return std::nullopt;
+        return section.blame("issue-lifetime", "hookgate does not issue this site's certificate",
+                             fmt::format("add {}, or remove it", section.spell("issue")));
+    }
+    if (!certificate.secret && !site.webhook_configs.empty()) {
+        return section.blame("issue", "replicas cannot share a CA that is kept in a folder",
+                             fmt::format("with {}, give {} in place of {}", section.spell("webhook-config"),
+                                         section.spell("cert-secret"), section.spell("cert-dir")));
+    }
+    if (certificate.secret && site.webhook_configs.empty() && certificate.names.empty()) {
+        return section.blame(
+            "issue", "nothing says which names the certificate must cover",
+            fmt::format("add {} or {}", section.spell("webhook-config"), section.spell("name")));
+    }
+    return std::nullopt;
+}
+
+/// The kubelet writes the pod's namespace beside its token.
+Result<KubeObject> in_own_namespace(const KubeObject& secret, const Cluster& cluster) {
+    const std::string path = cluster.credentials + "/namespace";
+    const Result<std::string> text = read_file(path, 1 * KiB);
+    if (!text) return text.problem();
+    Result<KubeObject> whole = parse_secret_name(fmt::format("{}/{}", trim(*text), secret.name));
+    if (whole) return whole;
+    return Problem{.where = path, .why = "the file does not hold the name of a namespace"};
+}
+
+}  // namespace
+
+std::optional<Problem> complete_certificate(const Section& section, Site& site, const Cluster& cluster) {
+    Certificate& certificate = site.certificate;
+    if (auto problem = check_one_source(section, certificate)) return problem;
+    if (auto problem = check_companions(section, site)) return problem;
+
+    if (certificate.secret && certificate.secret->kube_namespace.empty()) {
+        const Result<KubeObject> secret = in_own_namespace(*certificate.secret, cluster);
+        if (!secret) {
+            return section.blame("cert-secret",
+                                 fmt::format("its namespace is not known: {}: {}", secret.problem().where,
+                                             secret.problem().why),
+                                 "write NAMESPACE/" + certificate.secret->name);
+        }
+        certificate.secret = *secret;
+    }
+    if (certificate.cert.empty()) {
+        const std::string place = certificate.secret ? certificate.secret->text() : certificate.folder;
+        const std::string prefix = place == "/" ? place : place + "/";
+        certificate.cert = prefix + "tls.crt";
+        certificate.key = prefix + "tls.key";
+    }
+    if (certificate.key.empty()) certificate.key = certificate.cert;
+    return std::nullopt;
+}
+
+}  // namespace hookgate::config
