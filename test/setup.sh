@@ -43,10 +43,12 @@ npm_install() {
     cp "$1/package-lock.json" "$2/installed.json"
 }
 
+# need_cluster_tools [FURTHER PROGRAM OF KUBERNETES...]
 need_cluster_tools() {
     local folder=$fetched/cluster program packages=()
     local -A package_of=([kube-apiserver]=kubernetes-server=1.34 [kubectl]=kubernetes-client=1.34
         [etcd]=etcd [go]=go-nocgo)
+    for program; do package_of[$program]=kubernetes-server=1.34; done
     PATH=$PATH${KUBEBUILDER_ASSETS:+:$KUBEBUILDER_ASSETS}:$folder/bin
     for program in "${!package_of[@]}"; do
         command -v "$program" >/dev/null || packages+=("${package_of[$program]}")
@@ -55,6 +57,20 @@ need_cluster_tools() {
     command -v micromamba >/dev/null ||
         say "kube-apiserver, etcd, kubectl and go may also be on PATH or in KUBEBUILDER_ASSETS."
     conda_install "$folder" "${packages[@]}"
+}
+
+need_node_tools() {
+    need python3-pytest python3-cryptography python3-h2 python3-yaml iproute2 iptables runc catatonit
+    need_program containerd containerd
+    PATH=$PATH:/opt/cni/bin:/usr/lib/cni:$fetched/containernetworking-plugins/usr/lib/cni
+    need_program host-local containernetworking-plugins
+    need_cluster_tools kubelet kube-proxy kube-controller-manager kube-scheduler
+}
+
+# Prints nothing if this machine can run a node, and otherwise why it cannot.
+why_no_node() {
+    ((EUID != 0)) || need iproute2 iptables
+    "$root/test/node/sandbox" --check 2>&1 | sed 's/^error: //' || true
 }
 
 # conda_install FOLDER PACKAGE...

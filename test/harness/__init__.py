@@ -22,6 +22,14 @@ sites      several sites, and a settings file to reload
 haproxy    HAProxy as a load balancer
 kube       kube-apiserver and etcd
 mock_api   an API server that does what the test says
+sandbox    namespaces and cgroups in which a node changes nothing on the host
+node       a real kubelet, containerd, kube-proxy and control plane
+images     container images, made with no engine
+example    the shipped example on that node, and its replicas
+admissions admissions through that node's API server
+pod_recorder  the status, logs and peak memory of each pod that there was
+figures    measured figures, against their targets
+pods       the shipped manifests with no kubelet
 service    a relay that stands in for kube-proxy
 process    other programs that a test starts
 isolation  namespaces and privileges
