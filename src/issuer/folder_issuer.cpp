@@ -74,7 +74,8 @@ void FolderIssuer::on_contents(const certs::Contents& contents) {
     planner_.observe({.files = observed_, .names = names_}, files_.loop().now());
     on_change_();
     // Someone may be half-way through removing or copying files.
-    activity_ == Activity::idle ? next_look_.start(certs::writing_time) : act();
+    if (activity_ != Activity::starting) settled_at_ = files_.loop().now() + certs::writing_time;
+    act();
 }
 
 void FolderIssuer::act() {
@@ -85,6 +86,8 @@ void FolderIssuer::act() {
     if (!write && std::exchange(write_problem_, std::nullopt)) on_change_();
     set_activity(write && !write_problem_ ? Activity::writing : Activity::idle);
     if (!write || mode_ == Mode::dry_run) return;
+    if (const Duration left = settled_at_ - files_.loop().now(); left > Duration(0))
+        return next_look_.start(left);
 
     job_.start([folder = folder_, observed = observed_,
                 files = std::move(write->files)] { return compare_and_swap(folder, observed, files); },

@@ -77,8 +77,8 @@ def test_a_bad_or_deleted_secret_displaces_nothing_and_shows_no_key(kube, hookga
     proxy.wait_served(other)
     assert proxy.lines("port closed") == []
     for key in (good.key_pem, other.key_pem):
-        assert not any(part in shown + proxy.log for part in [*key.decode().splitlines()[1:-1],
-                                                              encode(key)[40:80]])
+        parts = [*key.decode().splitlines()[1:-1], encode(key)[40:80]]
+        assert not any(part in shown + proxy.log for part in parts)
 
 
 def test_a_secret_of_the_largest_size_is_served(hookgate, secret, options, ca):

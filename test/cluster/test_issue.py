@@ -82,8 +82,8 @@ def test_five_replicas_agree_on_one_ca_and_fill_every_kind_of_bundle(kube, site,
     mutating.wait_admitted()
 
     files = site.secret.read()
-    assert sorted(files) == ["ca.crt", "issuer.json", "tls.crt",
-                             "tls.key"] and files["ca.crt"].count(BEGIN) == 1
+    assert sorted(files) == ["ca.crt", "issuer.json", "tls.crt", "tls.key"]
+    assert files["ca.crt"].count(BEGIN) == 1
     assert site.hook.bundle() == mutating.bundle() == files["ca.crt"]
     assert kube.must("GET", mutating.path)["webhooks"][1]["clientConfig"]["caBundle"] == encode(b"theirs")
     wait_until(lambda: encode(files["ca.crt"]) in json.dumps(kube.must("GET", f"{CRDS}/things.{group}")))
@@ -108,8 +108,8 @@ def test_renewals_and_a_ca_change_fail_no_admission(site, tmp_path):
     assert roles(proxy) == ["previous", "current"] and site.hook.bundle().startswith(first_ca)
     assert "annotations" not in site.kube.must("GET", site.secret.path)["metadata"]
     assert proxy.lines("warning") == []
-    assert sorted(path.name for path in (tmp_path / "export").glob("[!.]*")) == ["ca.crt", "tls.crt",
-                                                                                 "tls.key"]
+    exported = sorted(path.name for path in (tmp_path / "export").glob("[!.]*"))
+    assert exported == ["ca.crt", "tls.crt", "tls.key"]
 
 
 def test_an_old_ca_leaves_the_bundle_when_its_time_has_come(site):
@@ -194,12 +194,12 @@ def test_a_role_that_may_patch_but_not_create_is_named(site):
 
 
 def test_a_refused_write_is_explained_without_the_key(kube, site):
+    quote = "'not here: ' + (has(object.data) ? object.data['tls.key'] : '')"
     policy = {"metadata": {"name": site.secret.name}, "spec": {
         "matchConstraints": {"resourceRules": [{
             "apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["secrets"],
             "resourceNames": [site.secret.name]}]},
-        "validations": [{"expression": "false",
-                         "messageExpression": "'not here: ' + (has(object.data) ? object.data['tls.key'] : '')"}]}}
+        "validations": [{"expression": "false", "messageExpression": quote}]}}
     binding = {"metadata": policy["metadata"],
                "spec": {"policyName": site.secret.name, "validationActions": ["Deny"]}}
     site.secret.write({})

@@ -177,8 +177,8 @@ class Webhook:
         self.kube.must("PATCH", self.path, [change])
 
     def bundle(self):
-        return base64.b64decode(self.kube.must("GET",
-                                               self.path)["webhooks"][0]["clientConfig"].get("caBundle", ""))
+        config = self.kube.must("GET", self.path)["webhooks"][0]["clientConfig"]
+        return base64.b64decode(config.get("caBundle", ""))
 
     def wait_admitted(self):
         """The API server takes a moment to learn of its own objects."""

@@ -30,6 +30,7 @@ private:
 
     Planner planner_;
     Files observed_;
+    Instant settled_at_;
     Activity activity_ = Activity::starting;
     std::optional<Problem> read_problem_;
     std::optional<Problem> write_problem_;

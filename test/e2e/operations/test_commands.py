@@ -15,7 +15,7 @@ from harness.waiting import stays
 def test_help_has_examples_and_every_documented_option():
     result = run("--help")
     assert (result.returncode, result.stderr) == (0, "")
-    assert re.search(r"hookgate --cert-dir \S+ --backend ", result.stdout)
+    assert re.search(r"hookgate --cert-dir \S+ --name ", result.stdout)
     manual = (Path(__file__).parents[3] / "docs/settings.md").read_text()
     first_cells = re.findall(r"^\| (`[a-z-]+`[^|]*)\|[^|]*\|[^|]*\|$", manual, re.MULTILINE)
     documented = set(re.findall(r"`([a-z-]+)`", "".join(first_cells)))

@@ -70,7 +70,8 @@ def test_manual_page_describes_every_option():
 
 
 @pytest.mark.parametrize("typed, offered", [
-    ("st", "status"), ("--cert", "--cert-dir --cert"), ("status --w", "--wait"), ("check --j", "--json"),
+    ("st", "status"), ("--cert", "--cert-dir --cert --cert-secret --cert-export"), ("status --w", "--wait"),
+    ("check --j", "--json"),
     ("--json", ""), ("--access-log --ho", "--hold"), ("--backend --ho", ""), ("--config --ho", "")])
 def test_completion(typed, offered):
     script = f"""{from_help("bash")}
