@@ -53,5 +53,11 @@ libraries = [
 subdir('src')
 hookgate = executable('hookgate', ['src/app/main.cpp', 'src/app/allocation.cpp'], dependencies: core, install: true)
 
+# A second program, so that YAML stays out of the proxy. The static build is the image's, which does without it.
+if not static
+  subdir('src/kubectl')
+  executable('kubectl-hookgate', kubectl_sources, dependencies: [core, dependency('yaml-0.1', version: '>= 0.2.5')], install: true)
+endif
+
 subdir('test')
 subdir('packaging')

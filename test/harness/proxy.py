@@ -16,6 +16,7 @@ from .process import Process
 from .waiting import PATIENCE, wait_until
 
 BINARY = Path(os.environ.get("HOOKGATE", Path(__file__).parents[2] / "build/hookgate")).absolute()
+KUBECTL_HOOKGATE = BINARY.with_name("kubectl-hookgate")
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|SUMMARY): \w+Sanitizer|runtime error:")
 
 

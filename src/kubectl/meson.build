@@ -1,0 +1,3 @@
+kubectl_sources = files(
+  'main.cpp',
+)
