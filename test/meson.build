@@ -10,6 +10,7 @@ unit_sources = files(
   'base/atomic_folder_test.cpp',
   'base/containers_test.cpp',
   'base/ip_test.cpp',
+  'base/json_filter_test.cpp',
   'base/memory_test.cpp',
   'base/text_test.cpp',
   'certs/pair_test.cpp',
@@ -28,7 +29,6 @@ unit_sources = files(
   'http/target_test.cpp',
   'issuer/model_test.cpp',
   'issuer/planner_test.cpp',
-  'kube/json_filter_test.cpp',
   'kube/object_test.cpp',
   'net/listener_lookup_test.cpp',
   'net/proxy_protocol_test.cpp',
@@ -36,6 +36,7 @@ unit_sources = files(
   'overload/capacity_test.cpp',
   'overload/manager_test.cpp',
   'proxy/policy_test.cpp',
+  'proxy/review_reader_test.cpp',
   'upstream/attempt_test.cpp',
   'upstream/route_test.cpp',
 )

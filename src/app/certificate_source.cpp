@@ -4,7 +4,15 @@
 
 namespace hookgate::app {
 
+namespace {
+
 using Activity = issuer::Issuer::Activity;
+
+void offer(certs::CertificateReloader& reloader, std::vector<Result<std::string>> files) {
+    reloader.offer(std::make_shared<const certs::Contents>(certs::Contents{std::move(files), true}));
+}
+
+}  // namespace
 
 CertificateSource::CertificateSource(ComponentCache& components, const config::Site& site,
                                      const config::Cluster& cluster)
@@ -22,18 +30,15 @@ void CertificateSource::update(const std::vector<std::string>& hosts, certs::Cer
 /// Once the Secret has been read, its last state stands through any trouble, and even if it is deleted.
 void CertificateSource::offer_secret(const std::vector<std::string>& hosts,
                                      certs::CertificateReloader& reloader) {
-    const auto offer = [&](std::vector<Result<std::string>> files) {
-        reloader.offer(std::make_shared<const certs::Contents>(certs::Contents{std::move(files), true}));
-    };
     const kube::Watch::State& state = secret_->state();
     if (!state.object) {
         if (std::exchange(offered_problem_, state.problem) != state.problem && state.problem)
-            offer({*state.problem, *state.problem});
+            offer(reloader, {*state.problem, *state.problem});
         return;
     }
     const std::shared_ptr<const kube::Object> before = std::exchange(offered_, state.object);
     const bool has_changed = !before || (before != offered_ && before->data != offered_->data);
-    if (has_changed) offer(certs::pair_in(offered_->data, secret_->object().text()));
+    if (has_changed) offer(reloader, certs::pair_in(offered_->data, secret_->object().text()));
     if (!exporter_ || (std::exchange(offered_hosts_, hosts) == hosts && !has_changed)) return;
 
     Files files = offered_->data;
@@ -45,8 +50,21 @@ void CertificateSource::offer_secret(const std::vector<std::string>& hosts,
         exporter_->offer(std::move(files), std::move(names));
 }
 
+/// While the backend is away, its last chain stands, so that the port is held open as for any restart.
+void CertificateSource::follow_backend(upstream::Endpoint* backend, certs::CertificateReloader& reloader) {
+    if (!settings_.passthrough) return;
+    const std::shared_ptr<const std::string> chain = backend != nullptr ? backend->view()->chain : nullptr;
+    if (chain && std::exchange(offered_chain_, chain) != chain) offer(reloader, {*chain});
+    if (!chain && !offered_problem_) {
+        offered_problem_ = {"pending", settings_.cert, "it has presented no certificate yet",
+                            "see the other conditions"};
+        offer(reloader, {*offered_problem_});
+    }
+    if (backend != nullptr) backend->await_certificate(!reloader.state().served || !reloader.state().checked);
+}
+
 bool CertificateSource::checked(const certs::CertificateReloader& reloader) const {
-    if (!issuer_ && !secret_) return true;
+    if (!issuer_ && settings_.is_in_files()) return true;
     const bool issuer_is_done =
         !issuer_ || issuer_->activity() == Activity::idle || (is_dry_run_ && is_issuing());
     return issuer_is_done && (!secret_ || secret_->state().checked()) && !reloader.is_evaluating();

@@ -80,7 +80,11 @@ void add_findings(std::vector<Finding>& findings, const SiteController& site) {
     add("cluster", objects);
 
     std::vector<std::string> certificates;
-    if (site.certificate().served) certificates.push_back(describe(site.certificate().served->summary));
+    if (const certs::SharedIdentity& served = site.certificate().served) {
+        const bool lacks_key = !served->key && !site.settings().certificate.passthrough;
+        certificates.push_back(describe(served->summary) +
+                               (lacks_key ? "; key not checked (none was given)" : ""));
+    }
     add("certificate", certificates);
 
     std::vector<std::string> plans;

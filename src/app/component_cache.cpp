@@ -99,8 +99,8 @@ std::shared_ptr<certs::CertificateReloader> ComponentCache::certificate(
         return reloader;
     };
     // What one site learns from the cluster must not bind another, such as the one that it may replace.
-    const bool follows_cluster = !site.webhook_configs.empty() || site.certificate.secret;
-    return !follows_cluster ? certificates_.get({site.label, site.certificate}, make) : make();
+    const bool is_shared = site.webhook_configs.empty() && site.certificate.is_in_files();
+    return is_shared ? certificates_.get({site.label, site.certificate}, make) : make();
 }
 
 std::shared_ptr<certs::BundleReloader> ComponentCache::client_trust(const std::string& path) {
@@ -111,7 +111,7 @@ std::shared_ptr<upstream::Endpoint> ComponentCache::endpoint(const config::Backe
     const config::Backend address = upstream::Endpoint::address_of(backend);
     return endpoints_.get(address, [&] {
         std::shared_ptr<certs::BundleReloader> trust;
-        if (backend.url.scheme == config::Url::Scheme::https && !backend.insecure)
+        if (backend.url.scheme == config::Url::Scheme::https && !backend.insecure && !backend.passthrough)
             trust =
                 std::make_shared<certs::BundleReloader>(files_, backend.ca, IfRemoved::keep, note_change());
         changed_.schedule();

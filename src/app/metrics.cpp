@@ -26,6 +26,7 @@ public:
         text_.append("hookgate_").append(family_).append(suffix);
         char separator = '{';
         for (const auto& [name, label] : labels) {
+            if (name == "route" && label.empty()) continue;
             text_.append(1, std::exchange(separator, ',')).append(name).append("=\"");
             for (const char c : printable(label)) {
                 if (c == '"' || c == '\\') text_ += '\\';
@@ -52,28 +53,35 @@ public:
         });
     }
 
-    void histogram(std::string_view name, std::string_view help, Histogram proxy::SiteStats::*member) {
-        std::vector<std::string> bounds;
-        bounds.reserve(Histogram::bounds_in_microseconds.size() + 1);
-        for (const int64_t bound : Histogram::bounds_in_microseconds)
-            bounds.push_back(fmt::format("{}", seconds(bound)));
-        bounds.emplace_back("+Inf");
-        begin(name, "histogram", help).for_sites([&](const SiteController& site, std::string_view label) {
-            const Histogram& times = *site.view()->stats.*member;
-            int64_t count = 0;
-            for (size_t index = 0; index < bounds.size(); ++index) {
-                sample(count += times.buckets[index].value(), {{"site", label}, {"le", bounds[index]}},
-                       "_bucket");
-            }
-            sample(seconds(times.sum_in_microseconds.value()), {{"site", label}}, "_sum");
-            sample(count, {{"site", label}}, "_count");
-        });
+    Exposition& histogram(std::string_view name, std::string_view help) {
+        return begin(name, "histogram", help);
+    }
+
+    /// An empty `route` is left out.
+    void samples(const Histogram& times, std::string_view site, std::string_view route = {}) {
+        static const std::vector<std::string> bounds = bound_texts();
+        int64_t count = 0;
+        for (size_t index = 0; index < bounds.size(); ++index) {
+            sample(count += times.buckets[index].value(),
+                   {{"site", site}, {"route", route}, {"le", bounds[index]}}, "_bucket");
+        }
+        sample(seconds(times.sum_in_microseconds.value()), {{"site", site}, {"route", route}}, "_sum");
+        sample(count, {{"site", site}, {"route", route}}, "_count");
     }
 
     std::string take() { return std::move(text_); }
 
 private:
     static double seconds(int64_t microseconds) { return static_cast<double>(microseconds) / 1e6; }
+
+    static std::vector<std::string> bound_texts() {
+        std::vector<std::string> bounds;
+        bounds.reserve(Histogram::bounds_in_microseconds.size() + 1);
+        for (const int64_t bound : Histogram::bounds_in_microseconds)
+            bounds.push_back(fmt::format("{}", seconds(bound)));
+        bounds.emplace_back("+Inf");
+        return bounds;
+    }
 
     Exposition& begin(std::string_view name, std::string_view type, std::string_view help) {
         family_ = name;
@@ -208,9 +216,41 @@ void write_calls(Exposition& out) {
     });
     out.counter("resent_calls_total", "Calls sent again because no handler can have seen them.")
         .by_site([](const SiteController& site) { return site.view()->stats->resent_calls.value(); });
-    out.histogram("call_duration_seconds", "From a request's head to the end of its reply.",
-                  &proxy::SiteStats::call_duration);
-    out.histogram("hold_duration_seconds", "Time that calls spent held.", &proxy::SiteStats::hold_duration);
+    out.counter("tunnels_total", "Connections relayed byte for byte.")
+        .by_site([](const SiteController& site) { return site.view()->stats->tunnels.value(); });
+    const auto write_times = [&](Histogram proxy::SiteStats::*member) {
+        return [&out, member](const SiteController& site, std::string_view label) {
+            out.samples(*site.view()->stats.*member, label);
+        };
+    };
+    out.histogram("call_duration_seconds", "From a request's head to the end of its reply.")
+        .for_sites(write_times(&proxy::SiteStats::call_duration));
+    out.histogram("hold_duration_seconds", "Time that calls spent held.")
+        .for_sites(write_times(&proxy::SiteStats::hold_duration));
+}
+
+void write_reviews(Exposition& out) {
+    const auto for_routes = [&](const auto& write) {
+        out.for_sites([&](const SiteController& site, std::string_view label) {
+            for (const auto& [id, stats] : site.view()->reviews) write(*stats, label);
+        });
+    };
+    out.counter("admissions_total", "Admission and conversion reviews, by verdict.");
+    for_routes([&](const proxy::ReviewStats& stats, std::string_view site) {
+        for (size_t index = 0; index < stats.verdicts.size(); ++index) {
+            out.sample(stats.verdicts[index].value(),
+                       {{"site", site}, {"route", stats.route}, {"verdict", proxy::verdict_names[index]}});
+        }
+    });
+    out.counter("admission_timeouts_total", "Reviews that outlasted the API server's timeout.");
+    for_routes([&](const proxy::ReviewStats& stats, std::string_view site) {
+        out.sample(stats.timeouts.value(), {{"site", site}, {"route", stats.route}});
+    });
+    // Operators have dozens of routes that are never called, and each histogram is 16 series.
+    out.histogram("admission_duration_seconds", "From a review's head to the end of its reply.");
+    for_routes([&](const proxy::ReviewStats& stats, std::string_view site) {
+        if (stats.duration.sum_in_microseconds.value() > 0) out.samples(stats.duration, site, stats.route);
+    });
 }
 
 }  // namespace
@@ -222,6 +262,7 @@ std::string metrics_text(const State& state, const proxy::Totals& totals, Paths 
     write_certificates(out);
     write_connections(out, state, totals);
     write_calls(out);
+    write_reviews(out);
     out.counter("log_lines_dropped_total", "Log lines lost while stderr was not being read.")
         .sample(log::dropped_lines());
     return out.take();

@@ -177,6 +177,7 @@ std::string SiteController::host_for_checks() const {
     if (const auto& on_disk = certificate().on_disk; names.empty() && on_disk) names = on_disk->names;
     // A certificate's names are text from outside.
     std::erase_if(names, [](const std::string& name) { return !config::parse_site_name(name); });
+    if (names.empty() && !has_certificate()) return settings_->backends.front().url.authority();
     if (names.empty()) return certificate().served ? "localhost" : "";
 
     const auto exact =
@@ -238,7 +239,7 @@ Reasons SiteController::unmet_credentials() const {
             reasons.push_back({"cluster", or_pending(source.problem(), source.watch->object().text())});
     }
     reasons.insert(reasons.end(), cluster_reasons_.begin(), cluster_reasons_.end());
-    if (!certificate().served || (knows_demands_ && !meets_first_demands_)) {
+    if (has_certificate() && (!certificate().served || (knows_demands_ && !meets_first_demands_))) {
         const std::optional<Problem> progress = certificate_source_.progress(*certificate_);
         reasons.push_back({"certificate", or_pending(progress ? progress : certificate().problem,
                                                      settings_->certificate.cert)});
@@ -253,11 +254,13 @@ void SiteController::refresh() {
     follow_cluster();
     meets_first_demands_ = meets_first_demands_ || (knows_demands_ && certificate().checked);
     configure_backends();
+    certificate_source_.follow_backend(backends_.empty() ? nullptr : &backends_.front()->endpoint(),
+                                       *certificate_);
 
     reasons_ = unmet_credentials();
     const bool has_credentials = reasons_.empty();
     proxy::SiteView view{.settings = settings_, .stats = stats_, .unserved_routes = unserved_routes_};
-    if (has_credentials) {
+    if (has_credentials && has_certificate()) {
         view.identity = certificate().served;
         view.session_scope = view_ && view_->identity == view.identity
                                  ? view_->session_scope
@@ -278,11 +281,14 @@ void SiteController::refresh() {
     const Reasons faults = certificate_source_.faults();
     Reasons& list = reasons_.empty() ? degradations_ : reasons_;
     list.insert(list.begin(), faults.begin(), faults.end());
+    const std::shared_ptr<const SiteController> predecessor = predecessor_.lock();
+    view.keep_review_stats(predecessor ? predecessor->view_.get() : view_.get());
     view.state = gate::site_state(has_credentials, availability);
     if (!view_ || *view_ != view) view_ = std::make_shared<const proxy::SiteView>(std::move(view));
 }
 
 bool SiteController::has_checked_certificate() const {
+    if (!has_certificate()) return true;
     return certificate().checked && certificate_source_.checked(*certificate_);
 }
 

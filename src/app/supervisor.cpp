@@ -136,6 +136,12 @@ void Supervisor::begin_reload() {
 }
 
 void Supervisor::on_settings_read(Result<config::Settings> settings) {
+    const auto relays = [](const config::Settings& each) {
+        return each.sites.front().certificate.passthrough;
+    };
+    if (settings && relays(*settings) != relays(*next_.settings))
+        settings = Problem{"needs_restart", "passthrough", "turning it on or off needs a restart",
+                           "restart hookgate"};
     if (!settings) {
         refuse_reload(settings.problem());
         if (reload_) reload_->later_refusal = state_.warnings.front();

@@ -3,6 +3,7 @@ sources += files(
   'buffer.cpp',
   'file.cpp',
   'ip.cpp',
+  'json_filter.cpp',
   'log.cpp',
   'memory.cpp',
   'result.cpp',

@@ -33,6 +33,8 @@ void CertificateReloader::demand(Webhooks webhooks) {
     if (webhooks == webhooks_) return;
     webhooks_ = std::move(webhooks);
     state_.checked = false;
+    // The backend may have changed its certificate along with the bundle, and not have been asked since.
+    if (settings_.passthrough) ca_changed_ = files_.loop().now();
     evaluate();
 }
 
@@ -116,7 +118,8 @@ void CertificateReloader::serve(const Choice& choice) {
         state_.served.reset();
         return;
     }
-    last_served_ = choice.pair;
+    // What a backend has stopped presenting cannot be kept in service.
+    if (!settings_.passthrough) last_served_ = choice.pair;
     const Summary& summary = choice.identity->summary;
     if (!state_.served || !same_certificates(*state_.served, *choice.identity)) {
         ++state_.loads;

@@ -6,6 +6,7 @@
 
 #include "hookgate/base/text.h"
 #include "hookgate/certs/decode.h"
+#include "hookgate/certs/rules.h"
 
 namespace hookgate::certs {
 namespace {
@@ -94,6 +95,12 @@ Result<SharedPair> match(const config::Certificate& settings, Certificates certi
         "install the key and the certificate from the same issuance; a renewal may have stopped halfway"};
 }
 
+SharedPair without_key(std::string source, Certificates certificates) {
+    auto pair = std::make_shared<Pair>(Pair{std::move(source), std::move(certificates)});
+    pair->leaves.push_back({pair->certificates.front().get()});
+    return pair;
+}
+
 Result<SharedPair> load(const config::Certificate& settings, const std::vector<Result<std::string>>& files,
                         std::optional<Summary>& summary) {
     const bool combined = settings.key == settings.cert;
@@ -119,6 +126,8 @@ Result<SharedPair> load(const config::Certificate& settings, const std::vector<R
     const auto separate = combined ? Decoded() : decode(*key_file, settings.key, options);
     if (!separate) return separate.problem();
     const Decoded& with_keys = combined ? *decoded : *separate;
+    if (with_keys.keys.empty() && settings.key_is_optional && with_keys.other.empty())
+        return without_key(settings.cert, std::move(certificates));
     if (with_keys.keys.empty()) return no_key(settings, with_keys);
 
     auto pair = match(settings, std::move(certificates), with_keys.keys);
@@ -129,7 +138,7 @@ Result<SharedPair> load(const config::Certificate& settings, const std::vector<R
 }  // namespace
 
 std::vector<std::string> pair_paths(const config::Certificate& settings) {
-    if (settings.secret) return {};
+    if (!settings.is_in_files()) return {};
     std::vector<std::string> paths = {settings.cert};
     if (settings.key != settings.cert) paths.push_back(settings.key);
     if (!settings.passphrase_file.empty()) paths.push_back(settings.passphrase_file);
@@ -146,7 +155,25 @@ std::vector<Result<std::string>> pair_in(const Files& secret, const std::string&
     return {content_of("tls.crt"), content_of("tls.key")};
 }
 
+OnDisk load_chain(std::string_view der, const std::string& source) {
+    Result<Decoded> decoded = decode(der, source, {.max_objects = max_objects});
+    ERR_clear_error();
+    if (!decoded) return {decoded.problem()};
+    if (decoded->certificates.empty()) return {no_certificate(*decoded, source)};
+    Summary summary = summarise(decoded->certificates.front().get());
+    for (const tls::Ref<X509>& certificate : decoded->certificates) {
+        const MaybeFault fault = form_fault(certificate.get());
+        if (fault)
+            return {
+                Problem{fault->code, source, subject_text(certificate.get()) + " " + fault->why, fault->fix},
+                summary};
+    }
+    return {without_key(source, std::move(decoded->certificates)), std::move(summary)};
+}
+
 OnDisk load_pair(const config::Certificate& settings, const std::vector<Result<std::string>>& files) {
+    if (settings.passthrough)
+        return files.front() ? load_chain(*files.front(), settings.cert) : OnDisk{files.front().problem()};
     std::optional<Summary> summary;
     auto pair = load(settings, files, summary);
     ERR_clear_error();

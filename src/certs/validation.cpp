@@ -53,7 +53,7 @@ public:
 
         auto identity = std::make_shared<Identity>();
         identity->leaf = tls::share(leaf_.certificate);
-        EVP_PKEY_up_ref(leaf_.key.get());
+        if (leaf_.key) EVP_PKEY_up_ref(leaf_.key.get());
         identity->key.reset(leaf_.key.get());
         for (size_t i = 1; i < sent_.size(); ++i) identity->chain.push_back(tls::share(sent_[i]));
         identity->summary = std::move(summary_);

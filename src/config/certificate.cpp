@@ -68,6 +68,36 @@ std::optional<Problem> check_companions(const Section& section, const Site& site
     return std::nullopt;
 }
 
+std::optional<Problem> check_passthrough(const Section& section, const Backend& backend) {
+    const std::string passthrough = section.spell("passthrough");
+    const auto refuse = [&](std::initializer_list<std::string_view> names, std::string_view why,
+                            const std::string& fix) -> std::optional<Problem> {
+        for (const std::string_view name : names) {
+            const Entry* const entry = section.find(name);
+            if (entry != nullptr && entry->values != std::vector<std::string>{"false"})
+                return section.blame(name, fmt::format("with {}, {}", passthrough, why), fix);
+        }
+        return std::nullopt;
+    };
+    if (auto problem = refuse({"cert-dir", "cert", "key", "key-passphrase-file", "cert-secret", "cert-export",
+                               "issue", "issue-lifetime"},
+                              "callers get the backend's own certificate", "remove one of the two"))
+        return problem;
+    if (auto problem =
+            refuse({"client-ca", "allow-client", "only-routes"}, "hookgate cannot read what callers send",
+                   "have the backend do this, or let hookgate serve the certificate"))
+        return problem;
+    if (auto problem =
+            refuse({"backend-ca", "backend-name", "backend-insecure"},
+                   "the backend's certificate is validated as its callers would",
+                   fmt::format("say what they expect with {}, or {} and {}", section.spell("webhook-config"),
+                               section.spell("ca"), section.spell("name"))))
+        return problem;
+    if (section.paths.empty() && backend.url.scheme == Url::Scheme::https) return std::nullopt;
+    return section.blame("passthrough", "it needs exactly one backend, which serves TLS",
+                         fmt::format("give {} an https:// URL, and no paths", section.spell("backend")));
+}
+
 /// The kubelet writes the pod's namespace beside its token.
 Result<KubeObject> in_own_namespace(const KubeObject& secret, const Cluster& cluster) {
     const std::string path = cluster.credentials + "/namespace";
@@ -80,8 +110,20 @@ Result<KubeObject> in_own_namespace(const KubeObject& secret, const Cluster& clu
 
 }  // namespace
 
-std::optional<Problem> complete_certificate(const Section& section, Site& site, const Cluster& cluster) {
+std::optional<Problem> complete_certificate(const Section& section, Draft& draft, const Cluster& cluster,
+                                            bool is_partial_check) {
+    Site& site = draft.site;
     Certificate& certificate = site.certificate;
+    if (certificate.passthrough) {
+        certificate.cert = certificate.key = draft.backend.url.text();
+        draft.backend.passthrough = true;
+        return check_passthrough(section, draft.backend);
+    }
+    const bool has_backend = section.find("backend") != nullptr;
+    if (is_partial_check && has_backend && certificate == Certificate{.names = certificate.names})
+        return std::nullopt;
+    certificate.key_is_optional =
+        is_partial_check && !has_backend && !certificate.cert.empty() && certificate.key.empty();
     if (auto problem = check_one_source(section, certificate)) return problem;
     if (auto problem = check_companions(section, site)) return problem;
 

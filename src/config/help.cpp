@@ -50,6 +50,7 @@ Exit codes: 0 fine, 1 not ready or failed, 2 wrong settings.
 constexpr auto check_page = R"(Usage: hookgate check [options]
 
 Checks the settings and certificates once, and the backend if one is named.
+A backend needs no certificate here, and --cert needs no key.
 It takes every option that hookgate --help lists.
 
 General:
@@ -59,6 +60,9 @@ General:
 Examples:
   # Would callers accept this certificate?
   hookgate check --cert-dir /etc/tls --name hook.default.svc --ca /etc/tls/ca.crt
+
+  # Is this server's certificate trusted, and if not, which CA is missing?
+  hookgate check --backend https://consul.internal:8501 --backend-ca ca.crt
 
   # Before a reload
   hookgate check --config /etc/hookgate/hookgate.toml

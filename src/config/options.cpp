@@ -103,6 +103,8 @@ constexpr std::array table = {
         (site, "issue", "Make and renew the certificate, in cert-dir or cert-secret"),
     sets<&Certificate::issue_lifetime, Lifetime>
         (site, "issue-lifetime", "How long each such certificate lasts"),
+    sets<&Certificate::passthrough, Switch>
+        (site, "passthrough", "Relay bytes to an https backend that keeps its own key, while its certificate is good"),
     sets<&Certificate::names, SiteName>
         (site, "name", "Name or address that the certificate must cover"),
     sets<&Certificate::ca, File>

@@ -54,7 +54,9 @@ Result<Site> build_site(const Section& section, const Settings& process, Command
     if (!draft) return draft.problem();
     Site& site = draft->site;
     if (auto problem = check_cluster(section, site, process.cluster)) return *problem;
-    if (auto problem = complete_certificate(section, site, process.cluster)) return *problem;
+    if (auto problem = complete_certificate(section, *draft, process.cluster,
+                                            command == Command::check && section.where.empty()))
+        return *problem;
     if (auto problem = check_callers(section, site)) return *problem;
 
     Result<std::vector<Backend>> backends = build_backends(section, *draft, process, command);
@@ -85,6 +87,10 @@ Result<std::vector<Site>> build_sites(const std::vector<Section>& sections, cons
     for (const Section& section : sections) {
         Result<Site> site = build_site(section, process, command);
         if (!site) return site.problem();
+        if (site->certificate.passthrough && sections.size() > 1) {
+            return section.blame("passthrough", "such a site takes the whole port, and there are others",
+                                 "run a hookgate of its own for it");
+        }
         const std::vector<std::string>& names = site->certificate.names;
         if (names.empty() && !sites.empty()) {
             return section.blame("name",

@@ -5,6 +5,7 @@
 #include "hookgate/certs/clients.h"
 #include "hookgate/downstream/http1.h"
 #include "hookgate/downstream/http2.h"
+#include "hookgate/downstream/tunnel.h"
 #include "hookgate/net/proxy_protocol.h"
 
 namespace hookgate::downstream {
@@ -72,9 +73,23 @@ void Connection::on_data(std::string_view bytes) {
         bytes.remove_prefix(header.size - seen_before);
     }
     if (bytes.empty()) return;
+    if (context().sites().front()->settings().certificate.passthrough) return begin_tunnel(bytes);
     enter(State::handshake);
     track_silence();
     stream_->accept_tls(*context().snapshot().tls, *this, bytes);
+}
+
+/// Such a site is the only one.
+void Connection::begin_tunnel(std::string_view first_bytes) {
+    site_ = context().sites().front();
+    if (!source_is_allowed()) return fail_handshake(HandshakeFailure::source_denied, {});
+    if (!site_->view->identity) return fail_handshake(HandshakeFailure::site_unready, {});
+    enter(State::active);
+    opening_.reset();
+    start_activity_deadline();
+    session_ = net::make_owned<Tunnel>(*this, *site_, origin_);
+    stream_->set_reader(*session_);
+    session_->on_data(first_bytes);
 }
 
 std::optional<tls::Offer> Connection::on_hello(std::string_view name) {
@@ -107,7 +122,8 @@ std::optional<tls::Offer> Connection::on_hello(std::string_view name) {
 bool Connection::source_is_allowed() const {
     const std::vector<Network>& allowed = site_->settings().allowed_networks;
     return allowed.empty() || contains(allowed, origin_.address) ||
-           contains(context().settings().forwarded_from, origin_.address);
+           (!site_->settings().certificate.passthrough &&
+            contains(context().settings().forwarded_from, origin_.address));
 }
 
 bool Connection::on_client_certificate(X509* leaf, const std::vector<X509*>& intermediates) {

@@ -8,4 +8,5 @@ sources += files(
   'http2_stream.cpp',
   'server.cpp',
   'session.cpp',
+  'tunnel.cpp',
 )

@@ -1,7 +1,6 @@
 sources += files(
   'ca_bundles.cpp',
   'client.cpp',
-  'json_filter.cpp',
   'object.cpp',
   'object_reader.cpp',
   'patcher.cpp',

@@ -233,6 +233,8 @@ void Stream::run_deferred() {
     update_interest();
     // Once a peer has closed its side, only a failed write tells that it is not reading either.
     if (write_error_ != 0 && !finishing_ && (input_ended_ || hung_up_)) return reader_->on_hangup(true);
+    if (half_closing_ && wire_out_.empty() && !std::exchange(shut_down_, true))
+        shutdown(socket_.get(), SHUT_WR);
     if (!finishing_ || !wire_out_.empty()) return;
 
     if (!std::exchange(shut_down_, true) && !input_ended_) shutdown(socket_.get(), SHUT_WR);
@@ -287,6 +289,11 @@ void Stream::set_wake_mark(bool lowered) {
 void Stream::finish() {
     finishing_ = true;
     resume();
+    loop().defer(*this);
+}
+
+void Stream::half_close() {
+    half_closing_ = true;
     loop().defer(*this);
 }
 

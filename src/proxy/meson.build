@@ -4,5 +4,6 @@ sources += files(
   'record.cpp',
   'request.cpp',
   'request_body.cpp',
+  'review_reader.cpp',
   'snapshot.cpp',
 )

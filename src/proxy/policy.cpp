@@ -153,9 +153,7 @@ void write_forwarded_head(Buffer& out, const http::Head& request, std::optional<
     out.append(http::end_of_head);
 }
 
-std::optional<Duration> longest_hold(std::string_view target) {
-    // The API server waits out Retry-After, and then needs a moment for the call itself.
-    constexpr Duration time_for_retry{1500};
+std::optional<Duration> caller_timeout(std::string_view target) {
     constexpr std::string_view key = "timeout=";
     take_until(target, '?');
     while (!target.empty()) {
@@ -165,10 +163,30 @@ std::optional<Duration> longest_hold(std::string_view target) {
         uint16_t seconds = 0;
         if (std::from_chars(parameter.begin() + key.size(), unit, seconds).ptr != unit || seconds == 0)
             continue;
-        const Duration timeout = std::chrono::seconds(seconds);
-        return timeout > time_for_retry ? timeout - time_for_retry : timeout / 2;
+        return std::chrono::seconds(seconds);
     }
     return std::nullopt;
+}
+
+std::optional<Duration> longest_hold(std::string_view target) {
+    // The API server waits out Retry-After, and then needs a moment for the call itself.
+    constexpr Duration time_for_retry{1500};
+    const std::optional<Duration> timeout = caller_timeout(target);
+    if (!timeout) return std::nullopt;
+    return *timeout > time_for_retry ? *timeout - time_for_retry : *timeout / 2;
+}
+
+Duration longest_wait(upstream::Readiness readiness, const config::Backend& backend,
+                      const Snapshot& snapshot) {
+    // Even a call that is not to be held waits for the check that it has asked for.
+    constexpr Duration time_for_check{100};
+    constexpr Duration time_for_check_while_stopping{1000};
+    const bool stopping = snapshot.phase != gate::Gate::Phase::running;
+    if (readiness == upstream::Readiness::checking)
+        return stopping ? time_for_check_while_stopping
+                        : std::max(backend.hold, snapshot.settings->timeouts.backend);
+    if (stopping) return {};
+    return std::max(readiness == upstream::Readiness::lost ? backend.hold : Duration{}, time_for_check);
 }
 
 }  // namespace hookgate::proxy

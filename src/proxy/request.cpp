@@ -15,9 +15,6 @@ constexpr unsigned most_resends = 3;
 constexpr size_t discarding_room = 256 * KiB;
 /// A caller that sends this much has not stalled, so a trickle does not protect it from eviction.
 constexpr size_t least_movement = 1 * KiB;
-/// Even a call that is not to be held waits for the check that it has asked for.
-constexpr Duration time_for_check{100};
-constexpr Duration time_for_check_while_stopping{1000};
 
 constexpr Refusal too_large{413, "the body is too large"};
 constexpr Refusal too_slow{408, "the request came too slowly"};
@@ -82,6 +79,7 @@ void Request::add_body(std::string_view bytes) {
         refuse(too_large);
     }
     owes_continue_ = false;
+    record_.on_request_body(bytes);
     const uint64_t movements = body_.received() / least_movement;
     if (state_ == State::discarding) {
         body_.discard(bytes);
@@ -149,9 +147,20 @@ std::optional<Refusal> Request::route() {
     const auto* const target = std::get_if<Target>(&admission);
     if (target == nullptr) return std::get<Refusal>(admission);
     attempt_.set_target(site_->backends[target->backend], target->route);
+    note_review(target->route);
     if (head_.length <= settings.limits.body_size) return std::nullopt;
     context_.hit(Limit::body_size);
     return too_large;
+}
+
+void Request::note_review(upstream::Route::Id route) {
+    const auto& reviews = site_->view->reviews;
+    if (reviews.empty() || head_.method != "POST") return;
+    const auto found = reviews.find(route);
+    if (found == reviews.end() ||
+        (route == upstream::Route::none && !attempt_.backend().settings().admission))
+        return;
+    record_.begin_review(found->second, caller_timeout(head_.target), context_.settings().access_log);
 }
 
 /// Holds the call, queues it, or sends it.
@@ -193,16 +202,7 @@ void Request::on_health_change() {
 /// Refuses a held call whose time is up.
 void Request::keep_holding() {
     const Readiness readiness = attempt_.readiness();
-    const Duration hold = attempt_.backend().settings().hold;
-    const bool stopping = context_.snapshot().phase != gate::Gate::Phase::running;
-    Duration longest{};
-    if (readiness == Readiness::checking) {
-        longest =
-            stopping ? time_for_check_while_stopping : std::max(hold, context_.settings().timeouts.backend);
-    } else if (!stopping) {
-        longest = std::max(readiness == Readiness::lost ? hold : Duration{}, time_for_check);
-    }
-
+    const Duration longest = longest_wait(readiness, attempt_.backend().settings(), context_.snapshot());
     const Instant now = loop().now();
     if (!first_held_) first_held_ = now;
     const bool is_over = now - *first_held_ >= longest || attempt_.backend().retired ||
@@ -292,7 +292,7 @@ void Request::on_reply(const http::Head& head) {
 }
 
 void Request::on_reply_body(std::string_view bytes) {
-    record_.sent += bytes.size();
+    record_.on_reply_body(bytes);
     caller_.on_reply_body(bytes);
 }
 

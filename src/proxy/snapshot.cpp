@@ -4,6 +4,19 @@
 
 namespace hookgate::proxy {
 
+void SiteView::keep_review_stats(const SiteView* earlier) {
+    const auto add = [&](upstream::Route::Id id, const std::string& label) {
+        const bool is_known = earlier != nullptr && earlier->reviews.contains(id);
+        reviews.emplace(id, is_known ? earlier->reviews.at(id) : std::make_shared<ReviewStats>(label));
+    };
+    for (const std::shared_ptr<const upstream::BackendView>& backend : backends) {
+        if (backend->settings->admission) add(upstream::Route::none, "other");
+        for (const upstream::RouteView& route : backend->routes) {
+            if (!route.route.review.empty()) add(route.id, route.route.path);
+        }
+    }
+}
+
 SiteNames::SiteNames(const std::vector<config::Site>& sites) {
     for (size_t index = 0; index < sites.size(); ++index) {
         for (const std::string& name : sites[index].certificate.names) sites_.emplace(name, index);

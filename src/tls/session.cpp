@@ -301,6 +301,17 @@ std::optional<Session::Distrust> Session::distrust() const {
     return Distrust{verdict, listed(SSL_get0_verified_chain(ssl_.get()))};
 }
 
+std::string Session::server_chain() const {
+    std::string chain;
+    for (X509* const certificate : listed(SSL_get_peer_cert_chain(ssl_.get()))) {
+        uint8_t* der = nullptr;
+        const int size = i2d_X509(certificate, &der);
+        chain.append(der, der + std::max(size, 0));
+        OPENSSL_free(der);
+    }
+    return chain;
+}
+
 X509* Session::client_certificate() const {
     return SSL_get0_peer_certificate(ssl_.get());
 }

@@ -78,6 +78,14 @@ void Attempt::end_request() {
     note_progress();
 }
 
+void Attempt::begin_tunnel(net::Stream::Reader& reader) {
+    state_ = State::tunnel;
+    request_sent_ = true;
+    deadline_.cancel();
+    pool().on_accepted(*this);
+    connection_->begin_tunnel(reader);
+}
+
 bool Attempt::can_send() const {
     return !request_sent_ &&
            (state_ == State::sending || state_ == State::finishing || state_ == State::receiving);

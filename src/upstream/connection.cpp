@@ -66,6 +66,14 @@ void Connection::begin_call(bool is_head) {
     stream_->resume();
 }
 
+void Connection::begin_tunnel(net::Stream::Reader& reader) {
+    state_ = State::tunnel;
+    deadline_.cancel();
+    reusable_ = false;
+    stream_->set_reader(reader);
+    stream_->resume();
+}
+
 void Connection::say_goodbye() {
     state_ = State::closing;
     stream_->finish();

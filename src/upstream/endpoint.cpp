@@ -13,7 +13,11 @@ constexpr Duration longest_retry_interval{250};
 }  // namespace
 
 config::Backend Endpoint::address_of(const config::Backend& backend) {
-    return {.url = backend.url, .ca = backend.ca, .name = backend.name, .insecure = backend.insecure};
+    return {.url = backend.url,
+            .ca = backend.ca,
+            .name = backend.name,
+            .insecure = backend.insecure,
+            .passthrough = backend.passthrough};
 }
 
 Endpoint::Endpoint(net::Loop& loop, const net::ListenerLookup& listeners, config::Backend address,
@@ -28,12 +32,36 @@ Endpoint::Endpoint(net::Loop& loop, const net::ListenerLookup& listeners, config
                         probe();
                 }),
       next_probe_(loop, [this] { on_time(); }),
-      refusing_since_(loop.now()),
-      next_view_{.feedback = std::make_shared<Feedback>(std::move(wake)), .url = address_.url.text()} {
-    if (address_.url.scheme == config::Url::Scheme::https && !trust_)
-        next_view_.destination.tls = std::make_shared<tls::ClientContext>(nullptr, address_.name);
+      waiting_since_(loop.now()),
+      next_view_{.feedback = std::make_shared<Feedback>(std::move(wake)),
+                 .url = address_.url.text(),
+                 .passthrough = address_.passthrough} {
+    if (address_.url.scheme == config::Url::Scheme::https && !trust_) make_unverified_context();
     view_ = std::make_shared<EndpointView>(next_view_);
     next_probe_.start({});
+}
+
+void Endpoint::make_unverified_context() {
+    next_view_.destination.tls = std::make_shared<tls::ClientContext>(nullptr, address_.name);
+    if (address_.passthrough) next_view_.destination.tls->never_resume();
+}
+
+void Endpoint::set_server_name(const std::string& name) {
+    if (std::exchange(address_.name, name) == name) return;
+    make_unverified_context();
+    probe_afresh();
+}
+
+void Endpoint::await_certificate(bool awaits) {
+    if (std::exchange(awaits_certificate_, awaits) == awaits || !awaits || state_ != State::accepting) return;
+    waiting_since_ = loop_.now();
+    if (!connecting_) schedule();
+}
+
+/// For when the TLS context has changed.
+void Endpoint::probe_afresh() {
+    if (std::exchange(connecting_, false)) outdated_probe_ = std::move(probe_);
+    probe();
 }
 
 void Endpoint::attend() {
@@ -42,8 +70,7 @@ void Endpoint::attend() {
         bundle_in_use_ = trust_->state().bundle;
         next_view_.destination.tls =
             std::make_shared<tls::ClientContext>(bundle_in_use_->store.get(), address_.name);
-        if (std::exchange(connecting_, false)) outdated_probe_ = std::move(probe_);
-        probe();
+        probe_afresh();
     } else if (trust_ && !bundle_in_use_ && trust_->state().problem != problem_) {
         probe();
     } else if (requested_ > probing_ && !connecting_) {
@@ -55,7 +82,8 @@ void Endpoint::attend() {
 
 void Endpoint::on_time() {
     const Instant now = loop_.now();
-    const bool is_in_use = view_->feedback->last_answer() > now - steady_check_interval;
+    const bool is_in_use =
+        !address_.passthrough && view_->feedback->last_answer() > now - steady_check_interval;
     if (state_ == State::accepting && requested_ == probing_ && is_in_use &&
         listeners_.find(view_->destination.addresses) == view_->listener) {
         // Its answers to others say all that a probe would, and some servers log each connection.
@@ -85,7 +113,8 @@ void Endpoint::probe() {
     connecting_ = true;
     probe_ = net::make_owned<Fetch>(loop_, next_view_.destination,
                                     Fetch::Request{.timeout = check_timeout(timeouts_in_a_row_),
-                                                   .on_connected = [this] { on_connected(); }},
+                                                   .on_connected = [this] { on_connected(); },
+                                                   .keeps_chain = address_.passthrough},
                                     [this, trust = next_view_.destination.tls](const Fetch::Reply& reply) {
                                         if (trust == next_view_.destination.tls) return on_probe_end(reply);
                                         outdated_probe_.reset();
@@ -109,6 +138,8 @@ void Endpoint::on_connected() {
 void Endpoint::on_probe_end(const Fetch::Reply& reply) {
     const std::optional<Failure>& failure = reply.failure;
     probe_.reset();
+    if (!reply.chain.empty() && (!next_view_.chain || *next_view_.chain != reply.chain))
+        next_view_.chain = std::make_shared<const std::string>(reply.chain);
     if (!failure && connecting_) on_connected();
     connecting_ = false;
     next_view_.checked = probing_;
@@ -137,8 +168,8 @@ void Endpoint::schedule() {
     Duration interval = steady_check_interval;
     if (requested_ > probing_) {
         interval = shortest_check_interval;
-    } else if (state_ != State::accepting) {
-        interval = backoff_interval(loop_.now() - refusing_since_, longest_retry_interval);
+    } else if (state_ != State::accepting || awaits_certificate_) {
+        interval = backoff_interval(loop_.now() - waiting_since_, longest_retry_interval);
     }
     next_probe_.start(std::max(probe_began_ + interval, loop_.now()) - loop_.now());
 }
@@ -174,7 +205,7 @@ void Endpoint::on_refusal(const Failure& failure) {
 
 void Endpoint::refuse(Problem problem) {
     if (std::exchange(state_, State::refusing) == State::accepting) {
-        refusing_since_ = loop_.now();
+        waiting_since_ = loop_.now();
         begin_generation();
     }
     silence_ = {};

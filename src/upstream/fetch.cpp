@@ -33,6 +33,7 @@ void Fetch::close() {
 }
 
 void Fetch::on_connected(Connection& connection) {
+    if (request_.keeps_chain) reply_.chain = connection.stream().tls()->server_chain();
     if (request_.method.empty() && connection.trust() != nullptr) return leave_politely();
     if (request_.method.empty()) {
         state_ = State::awaiting_close;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "hookgate/base/text.h"
+#include "hookgate/http/target.h"
 #include "hookgate/upstream/pacing.h"
 
 namespace hookgate::upstream {
@@ -56,6 +57,7 @@ void HealthChecker::configure(const std::string& host, const std::vector<Route>&
     if (same_host && std::equal(routes.begin(), routes.end(), routes_.begin(), routes_.end(), is_same))
         return;
     if (!same_host) host_ = host;
+    if (settings().passthrough && !host.empty()) endpoint_->set_server_name(std::string(http::host_of(host)));
 
     std::list<PathHealth> earlier;
     earlier.swap(routes_);

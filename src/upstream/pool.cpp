@@ -202,9 +202,10 @@ void Pool::dial() {
         dialing_.erase(std::remove_if(dialing_.begin() + 1, dialing_.end(), is_slow), dialing_.end());
     size_t promising = dialing_.size() - std::count_if(dialing_.begin(), dialing_.end(), is_slow);
     for (; promising < std::min(queued_ - idle_.size(), most_dials_at_once) && may_dial(); ++promising) {
-        dialing_.push_back(net::make_owned<Connection>(environment_.loop, view_->destination,
-                                                       static_cast<User&>(*this),
-                                                       &environment_.overload.usage().backend_connections));
+        dialing_.push_back(net::make_owned<Connection>(
+            environment_.loop,
+            view_->passthrough ? Destination{view_->destination.addresses} : view_->destination,
+            static_cast<User&>(*this), &environment_.overload.usage().backend_connections));
         dialing_.back()->expire_by(environment_.dial_timeouts);
     }
 }

@@ -57,8 +57,20 @@ def cluster():
     url = {"clientConfig": {"url": "https://[::1]:7443/a b?c", "caBundle": "AA=="}}
     crd = {**metadata, "spec": {"conversion": {"strategy": "Webhook", "webhook": url}}}
     events = [("ADDED", crd), ("BOOKMARK", metadata), ("DELETED", crd), ("ERROR", {"code": 410})]
+    managed = [{"manager": "helm", "fieldsV1": {"f:data": {"f:tls.crt": {}}}}]
+    secret = {"metadata": {"annotations": {"hookgate/renew": "ca"}, "managedFields": managed},
+              "data": {"tls.crt": "AA==", "empty": None}}
     return [json.dumps({**metadata, "webhooks": [service, url]}), json.dumps(crd), '{"message": "no"}',
+            json.dumps(secret),
             "\n".join(json.dumps({"type": kind, "object": content}) for kind, content in events)]
+
+
+def reviews():
+    request = {"uid": "1", "kind": {"kind": "Pod"}, "name": "a\"é", "namespace": "b", "operation": "CREATE",
+               "userInfo": {"username": "c"}, "object": {"name": ["}"]}}
+    both = {"request": request, "response": {"uid": "1", "allowed": False, "status": {"code": 403}}}
+    conversion = {"request": {"uid": "1", "objects": [{}]}, "response": {"result": {"status": "Success"}}}
+    return [json.dumps(both), json.dumps(both, sort_keys=True), json.dumps(conversion)]
 
 
 # The rest are scripts. scene.h and calls.cpp say what each step does.
@@ -128,7 +140,7 @@ def replies():
 
 
 if __name__ == "__main__":
-    for target in http1, http2, replies, certificates, settings, proxy_header, cluster:
+    for target in http1, http2, replies, certificates, settings, proxy_header, cluster, reviews:
         folder = Path(sys.argv[1], target.__name__)
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)

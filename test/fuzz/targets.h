@@ -13,5 +13,6 @@ void certificates(std::string_view input);
 void settings(std::string_view input);
 void proxy_header(std::string_view input);
 void cluster_json(std::string_view input);
+void reviews(std::string_view input);
 
 }  // namespace hookgate::fuzz

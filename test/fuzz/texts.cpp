@@ -164,7 +164,7 @@ void cluster_json(std::string_view input) {
     for (const Body body : {Body::object, Body::events}) {
         const kube::Update update = read_in_pieces(body, input, input.size());
         ensure(update == read_in_pieces(body, input, 1), "the same update however the bytes arrive");
-        ensure(body == Body::events || update.webhooks.has_value() == (update.error_status == 0),
+        ensure(body == Body::events || update.object.has_value() == (update.error_status == 0),
                "an object or an error");
         expect_usable(kube::load_bundles(update, "validating/hook", {}));
     }

@@ -9,13 +9,17 @@
 
 namespace hookgate::app {
 
-/// What stands behind a site's certificate besides plain files: a Secret, its export, and the issuer.
+/// What stands behind a site's certificate besides plain files: a Secret, its export, the issuer, or the
+/// backend.
 class CertificateSource {
 public:
     CertificateSource(ComponentCache& components, const config::Site& site, const config::Cluster& cluster);
 
     /// Passes on what the watches have found. `hosts` are those of the site's webhooks, once they are known.
     void update(const std::vector<std::string>& hosts, certs::CertificateReloader& reloader);
+
+    /// For `passthrough`. `backend` is null until its routes are known.
+    void follow_backend(upstream::Endpoint* backend, certs::CertificateReloader& reloader);
 
     /// Whether nothing that it has begun is still to reach the reloader, or to be evaluated there.
     bool checked(const certs::CertificateReloader& reloader) const;
@@ -44,6 +48,7 @@ private:
 
     // What was last passed on.
     std::shared_ptr<const kube::Object> offered_;
+    std::shared_ptr<const std::string> offered_chain_;
     std::optional<Problem> offered_problem_;
     std::vector<std::string> offered_hosts_;
 };

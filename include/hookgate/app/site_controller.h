@@ -69,6 +69,8 @@ private:
     void report_faults(const Reasons& faults, bool leave_none);
     std::string host_for_checks() const;
     void configure_backends();
+    /// False where `hookgate check` is asked about a backend alone.
+    bool has_certificate() const { return !settings_->certificate.cert.empty(); }
     bool has_checked_certificate() const;
     Reasons unmet_credentials() const;
 

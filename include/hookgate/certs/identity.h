@@ -43,7 +43,7 @@ struct Summary {
 /// A certificate that has passed validation, ready to serve. Immutable, so threads share it.
 struct Identity {
     tls::Ref<X509> leaf;
-    tls::Ref<EVP_PKEY> key;
+    tls::Ref<EVP_PKEY> key;             ///< Null if it is not hookgate that serves it.
     std::vector<tls::Ref<X509>> chain;  ///< What to send after the leaf, in order.
     Summary summary;
 };

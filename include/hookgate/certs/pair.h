@@ -14,8 +14,8 @@ namespace hookgate::certs {
 /// Certificates with a key for at least one of them: decoded, but not validated. Immutable.
 struct Pair {
     struct Leaf {
-        X509* certificate;  ///< One of `certificates`.
-        tls::Ref<EVP_PKEY> key;
+        X509* certificate;       ///< One of `certificates`.
+        tls::Ref<EVP_PKEY> key;  ///< Null for a certificate that hookgate only validates.
     };
 
     std::string source;  ///< The certificate file.
@@ -30,8 +30,12 @@ struct OnDisk {
     std::optional<Summary> summary;  ///< There even without a key, if a certificate could be read.
 };
 
-/// The files that make up a pair, each once. A Secret has none.
+/// The files that make up a pair, each once. Other sources have none.
 std::vector<std::string> pair_paths(const config::Certificate& settings);
+
+/// What a server has presented, as DER end to end. Callers take the first for the leaf, and refuse the whole
+/// for a fault in any.
+OnDisk load_chain(std::string_view der, const std::string& source);
 
 /// The tls.crt and tls.key of the Secret that `source` names, as load_pair() takes them.
 std::vector<Result<std::string>> pair_in(const Files& secret, const std::string& source);

@@ -52,6 +52,7 @@ struct Backend {
     std::string ca;
     std::string name;  ///< What an https backend's certificate must cover.
     bool insecure = false;
+    bool passthrough = false;  ///< As in its site's Certificate.
 
     bool means_route_missing(int status) const {
         return std::count(route_missing_statuses.begin(), route_missing_statuses.end(), status) > 0;
@@ -72,7 +73,8 @@ struct KubeObject {
 };
 
 struct Certificate {
-    /// With `secret`, these two are not files, and only name its keys in messages.
+    /// With `secret` or `passthrough`, these two are not files, and only stand in messages.
+    /// They are empty where `hookgate check` is asked about a backend alone.
     std::string cert;
     std::string key;
     std::string folder;
@@ -84,6 +86,10 @@ struct Certificate {
     std::string ca;
     std::vector<std::string> names;  ///< In lower case, with no trailing dot.
     bool legacy_callers = false;
+    bool passthrough = false;
+    bool key_is_optional = false;  ///< `hookgate check` is asked about a certificate alone.
+
+    bool is_in_files() const { return !secret && !passthrough && !cert.empty(); }
 
     bool operator==(const Certificate&) const = default;
 };

@@ -42,6 +42,7 @@ public:
     // For the session.
 
     net::Stream& stream() { return *stream_; }
+    Server& server() const { return server_; }
     proxy::Context& context() const { return server_.context; }
     State state() const { return state_; }
     http::HeadLimits head_limits() const;
@@ -80,6 +81,7 @@ private:
     std::optional<tls::Offer> on_hello(std::string_view name) override;
     bool on_client_certificate(X509* leaf, const std::vector<X509*>& intermediates) override;
 
+    void begin_tunnel(std::string_view first_bytes);
     void enter(State state);
     bool is_opening() const { return state_ <= State::handshake; }
     bool has_session() const { return state_ >= State::active && state_ <= State::drain_final; }

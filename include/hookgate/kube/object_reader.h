@@ -1,6 +1,6 @@
 #pragma once
 
-#include "hookgate/kube/json_filter.h"
+#include "hookgate/base/json_filter.h"
 #include "hookgate/kube/object.h"
 
 namespace hookgate::kube {

@@ -77,6 +77,8 @@ public:
     /// Sends what is left, closes this direction, and discards input until the peer closes too: closing over
     /// unread input would reset the connection and could destroy the reply.
     void finish();
+    /// Sends what is left, closes this direction, and goes on reading. Only without TLS.
+    void half_close();
     /// Makes the coming close a reset, so that what was cut short does not look whole.
     void abort();
 
@@ -137,6 +139,7 @@ private:
     bool saw_fin_ = false;
     bool blocked_ = false;
     bool finishing_ = false;
+    bool half_closing_ = false;
     bool has_discarded_input_ = false;
     bool shut_down_ = false;
     bool aborted_ = false;

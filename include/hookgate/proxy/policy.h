@@ -59,4 +59,11 @@ void write_forwarded_head(Buffer& out, const http::Head& request, std::optional<
 /// How long a call may be held, if its target has the API server's `timeout`. What is left is for a retry.
 std::optional<Duration> longest_hold(std::string_view target);
 
+/// The `?timeout=` that kube-apiserver adds to each call.
+std::optional<Duration> caller_timeout(std::string_view target);
+
+/// How long anything may wait for a backend that is not ready.
+Duration longest_wait(upstream::Readiness readiness, const config::Backend& backend,
+                      const Snapshot& snapshot);
+
 }  // namespace hookgate::proxy

@@ -22,11 +22,21 @@ public:
     void describe(const http::Head& request, const std::optional<Ip>& caller);
     void set_held(bool held);
 
+    /// Says that the call is a review. `timeout` is the caller's. Who asked is read only for the
+    /// `access_log`.
+    void begin_review(std::shared_ptr<ReviewStats> stats, std::optional<Duration> timeout, bool access_log);
+    void on_request_body(std::string_view bytes) {
+        if (review_ && review_->request) review_->request->read(bytes);
+    }
+    void on_reply_body(std::string_view bytes) {
+        sent_ += bytes.size();
+        if (review_) review_->reply.read(bytes);
+    }
+
     /// Counts the call, and logs it if `access_log`.
     void close(bool access_log, const Origin& origin, uint64_t received);
 
     int status = SiteStats::caller_left;
-    uint64_t sent = 0;
 
 private:
     using Clock = std::chrono::steady_clock;
@@ -37,10 +47,21 @@ private:
         std::string path;
     };
 
+    struct Review {
+        std::shared_ptr<ReviewStats> stats;
+        std::optional<Duration> timeout;
+        std::optional<ReviewRequestReader> request;
+        ReviewReplyReader reply;
+    };
+
+    Verdict count_review(std::chrono::microseconds took) const;
+
     const VirtualHost* site_;
+    uint64_t sent_ = 0;
     Clock::time_point began_ = Clock::now();
     std::optional<Clock::time_point> held_since_;
     std::unique_ptr<Description> description_;
+    std::unique_ptr<Review> review_;
 };
 
 }  // namespace hookgate::proxy

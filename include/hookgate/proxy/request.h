@@ -113,6 +113,7 @@ private:
 
     // To the backend
     std::optional<Refusal> route();
+    void note_review(upstream::Route::Id route);
     void dispatch();
     bool move_to_successor();
     void keep_holding();

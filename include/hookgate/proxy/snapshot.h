@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <unordered_map>
@@ -26,6 +27,11 @@ struct SiteView {
     uint64_t session_scope = 0;
     std::vector<std::shared_ptr<const upstream::BackendView>> backends;  ///< Longest prefix first.
     std::vector<upstream::Route> unserved_routes;  ///< The cluster calls them, but they lie under no prefix.
+    /// For each admission route, and under Route::none for an admission backend's other paths.
+    std::map<upstream::Route::Id, std::shared_ptr<ReviewStats>> reviews;
+
+    /// Fills `reviews` from `backends`. Routes that `earlier` has, if it is not null, go on counting there.
+    void keep_review_stats(const SiteView* earlier);
 
     bool operator==(const SiteView&) const = default;
 };

@@ -5,6 +5,7 @@
 
 #include "hookgate/base/counters.h"
 #include "hookgate/overload/usage.h"
+#include "hookgate/proxy/review_reader.h"
 
 namespace hookgate::proxy {
 
@@ -32,6 +33,16 @@ inline constexpr std::array<std::string_view, 10> handshake_failure_names = {"ce
                                                                              "closed"};
 using HandshakeFailures = std::array<Counter, handshake_failure_names.size()>;
 
+/// The reviews of one route.
+struct ReviewStats {
+    explicit ReviewStats(std::string its_route) : route(std::move(its_route)) {}
+
+    const std::string route;  ///< "other" for the paths that are no route.
+    std::array<Counter, verdict_names.size()> verdicts;
+    Counter timeouts;
+    Histogram duration;
+};
+
 struct SiteStats {
     static constexpr int first_status = 200;
     static constexpr int caller_left = 499;
@@ -39,6 +50,7 @@ struct SiteStats {
     std::array<Counter, 400> calls;  ///< By status, from first_status.
     Counter handshakes;
     HandshakeFailures handshake_failures;
+    Counter tunnels;
     Counter held_calls;
     Counter resent_calls;
     Histogram call_duration;

@@ -30,6 +30,9 @@ public:
     /// A null `trust` accepts any certificate.
     ClientContext(X509_STORE* trust, std::string server_name);
 
+    /// Makes each handshake a full one, in which the server shows its present certificate.
+    void never_resume() { SSL_CTX_set_session_cache_mode(context_.get(), SSL_SESS_CACHE_OFF); }
+
     /// A connection that has yet to say hello.
     Ref<SSL> connect();
     bool verifies() const { return verifies_; }

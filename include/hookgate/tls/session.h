@@ -77,6 +77,8 @@ public:
     };
     /// For a client whose handshake is done: why the server must not be trusted, if so.
     std::optional<Distrust> distrust() const;
+    /// For a client: what the server has presented, as DER end to end.
+    std::string server_chain() const;
     /// For a server: the caller's certificate or null, and the others that it sent.
     X509* client_certificate() const;
     std::vector<X509*> client_intermediates() const;

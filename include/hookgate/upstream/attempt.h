@@ -21,6 +21,7 @@ public:
         verifying_404,     ///< The reply is kept back until a check shows whether the route is there.
         receiving,         ///< The reply passes to the owner. After an early one, the request may still flow.
         finishing,         ///< The reply is whole, and the backend may yet read the rest of the request.
+        tunnel,            ///< The owner relays bytes through connection(), and keeps the time.
         done,
         failed,
     };
@@ -41,18 +42,18 @@ public:
         /// The attempt is held or queued, and readiness() may have changed. A held one hears it each 50 ms.
         virtual void on_health_change() = 0;
         /// The connection can take more of the request, or wants no more.
-        virtual void on_request_room() = 0;
-        virtual void on_interim(const http::Head& head) = 0;
-        virtual void on_reply(const http::Head& head) = 0;
-        virtual void on_reply_body(std::string_view bytes) = 0;
-        virtual void on_reply_end() = 0;
+        virtual void on_request_room() {}
+        virtual void on_interim(const http::Head& /*head*/) {}
+        virtual void on_reply(const http::Head& /*head*/) {}
+        virtual void on_reply_body(std::string_view /*bytes*/) {}
+        virtual void on_reply_end() {}
         virtual void on_fault(Fault fault) = 0;
 
         /// After 0, call resume_reply().
-        virtual size_t reply_room() = 0;
+        virtual size_t reply_room() { return 0; }
         /// Whether it is the caller who is keeping the call waiting.
-        virtual bool waits_for_caller() const = 0;
-        virtual bool holds_memory() const = 0;
+        virtual bool waits_for_caller() const { return false; }
+        virtual bool holds_memory() const { return false; }
 
     protected:
         ~Owner() = default;
@@ -70,6 +71,8 @@ public:
     /// Call in `sending`, before writing.
     void begin_request(const http::Head& request);
     void end_request();
+    /// Call in `sending`, in place of a request.
+    void begin_tunnel(net::Stream::Reader& reader);
     void resume_reply();
     /// The request has moved, so the backend's time starts afresh.
     void note_progress() { environment_.progress_timeouts.start(deadline_); }
@@ -83,7 +86,7 @@ public:
     /// Whether the backend is ready for more of the request.
     bool can_send() const;
     bool has_sent_request() const { return request_sent_; }
-    /// Only while can_send().
+    /// Only while can_send(), or in `tunnel`.
     Connection& connection() { return *connection_; }
 
     /// The next five need a target.

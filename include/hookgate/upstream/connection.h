@@ -49,6 +49,7 @@ public:
         handshaking,
         idle,
         busy,     ///< A call is under way.
+        tunnel,   ///< Its stream has another reader.
         closing,  ///< This side has closed, and the server should follow.
         closed,
     };
@@ -81,6 +82,8 @@ public:
 
     /// Call before writing each request.
     void begin_call(bool is_head);
+    /// Gives what the server sends from now on to `reader`, unparsed.
+    void begin_tunnel(net::Stream::Reader& reader);
     /// Only once connected.
     net::Stream& stream() { return *stream_; }
 

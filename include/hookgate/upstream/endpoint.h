@@ -35,6 +35,12 @@ public:
     /// Acts on workers' requests and on changes of trust.
     void attend();
 
+    // For `passthrough`.
+    /// The name that callers send, by which the server may choose its certificate.
+    void set_server_name(const std::string& name);
+    /// While a new certificate is awaited, it probes as often as while the server is down.
+    void await_certificate(bool awaits);
+
     /// Until the watcher unlinks itself.
     void add(Watcher& watcher) { watchers_.push_back(watcher); }
 
@@ -58,8 +64,10 @@ public:
     const certs::BundleReloader* trust() const { return trust_.get(); }
 
 private:
+    void make_unverified_context();
     void on_time();
     void probe();
+    void probe_afresh();
     void on_connected();
     void on_probe_end(const Fetch::Reply& reply);
     void refuse(Problem problem);
@@ -76,7 +84,8 @@ private:
     net::Resolver resolver_;
     net::Timer next_probe_;
     net::Owned<Fetch> probe_;
-    /// Begun under an earlier bundle. It runs on unheeded, since a server logs a handshake that is cut short.
+    /// Begun under an earlier TLS context. It runs on unheeded, since a server logs a handshake that is cut
+    /// short.
     net::Owned<Fetch> outdated_probe_;
     bool connecting_ = false;
 
@@ -86,7 +95,8 @@ private:
     unsigned timeouts_in_a_row_ = 0;
     bool has_answered_ = false;
     Instant probe_began_ = Instant::min();
-    Instant refusing_since_;
+    bool awaits_certificate_ = false;
+    Instant waiting_since_;   ///< For the server, or for its certificate.
     uint64_t requested_ = 0;  ///< The last sequence number from a worker.
     uint64_t probing_ = 0;    ///< The last one that came before the latest probe began.
     EndpointView next_view_;

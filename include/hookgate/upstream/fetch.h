@@ -24,12 +24,14 @@ public:
         /// With no method: called once a plain connection is made. A TLS handshake needs a server that runs,
         /// so there the fetch ends instead.
         std::function<void()> on_connected;
+        bool keeps_chain = false;
     };
 
     struct Reply {
         int status = 0;  ///< 0 if no head arrived.
         std::string retry_after;
         std::string body;
+        std::string chain;               ///< With `keeps_chain`: see tls::Session::server_chain().
         std::optional<Failure> failure;  ///< May follow a head.
         bool was_dialing = false;        ///< Time ran out before the server's host had answered.
     };

@@ -30,7 +30,7 @@ public:
     void attend();
 
     const config::Backend& settings() const { return *view_->settings; }
-    const Endpoint& endpoint() const { return *endpoint_; }
+    Endpoint& endpoint() const { return *endpoint_; }
     const std::shared_ptr<const BackendView>& view() const { return view_; }
 
     /// Whether each first check is over.

@@ -59,6 +59,8 @@ struct EndpointView {
     std::shared_ptr<Feedback> feedback;  ///< Also identifies the endpoint from one view to the next.
     std::string url;
     Destination destination;
+    bool passthrough = false;  ///< Workers dial it without TLS, since callers bring their own.
+    std::shared_ptr<const std::string> chain;  ///< With `passthrough`, the last that it presented, or null.
     net::ListenerLookup::Id listener;
     uint64_t generation = 0;  ///< Grows whenever the server is lost, or may be another process than before.
     uint64_t checked = 0;     ///< The last sequence number that a check has answered.

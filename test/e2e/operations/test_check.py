@@ -10,6 +10,7 @@ import subprocess
 
 import pytest
 
+from harness.backend import Backend
 from harness.files import replace_file
 from harness.openssl import openssl, pkcs12
 from harness.pki import DAY, NAME, Authority, new_key
@@ -188,3 +189,21 @@ def test_callers_that_reject_the_certificate_are_explained_once(proxy, version):
     proxy.wait_metric("handshake_failures_total", 10, cause="certificate_rejected")
     [line] = proxy.wait_log("reject")
     assert "CN=test root" in line and "caBundle" in line
+
+
+def test_a_certificate_is_validated_without_its_key(ca, tmp_path):
+    certificate, trust = ca.issue().save(tmp_path / "tls.crt"), ca.save(tmp_path / "ca.crt")
+    result = run("check", cert=certificate, ca=trust, name="localhost")
+    assert result.returncode == 0 and "key not checked" in result.stdout
+    assert run("check", cert=certificate, ca=trust, name="other.example").returncode == 1
+    assert "no private key" in run("check", cert=certificate, backend="http://127.0.0.1:1").stdout
+
+
+def test_an_https_backend_alone_has_its_missing_ca_named(ca, own, tmp_path):
+    server = own(Backend(tls=Authority("Consul Agent CA").issue().server_context())).start(["/healthz"])
+    result = run("check", backend=server.url, backend_ca=ca.save(tmp_path / "ca.crt"))
+    assert result.returncode == 1 and "CN=Consul Agent CA" in result.stdout
+
+    server = own(Backend(tls=ca.issue().server_context())).start(["/healthz"])
+    result = run("check", backend=server.url, backend_ca=tmp_path / "ca.crt", health_path="/healthz")
+    assert result.returncode == 0 and "certificate" not in result.stdout, result.stdout

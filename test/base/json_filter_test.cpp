@@ -1,9 +1,9 @@
-#include "hookgate/kube/json_filter.h"
+#include "hookgate/base/json_filter.h"
 
 #include "support/catch.h"
 
-using hookgate::kube::JsonFilter;
-using hookgate::kube::JsonShape;
+using hookgate::JsonFilter;
+using hookgate::JsonShape;
 using Fault = JsonFilter::Fault;
 
 namespace {

@@ -1,10 +1,10 @@
-#include "hookgate/kube/json_filter.h"
+#include "hookgate/base/json_filter.h"
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
 #include <utility>
 
-namespace hookgate::kube {
+namespace hookgate {
 namespace {
 
 /// Longer than any key of a Secret, and than any of a shape with each letter escaped.
@@ -140,8 +140,13 @@ void JsonFilter::begin_member(std::string_view key) {
     shape_ = member_of(*parent.shape, key);
     if (shape_ == nullptr) return;
     if (std::exchange(parent.has_kept_member, true)) keep(",");
-    if (parent.closer == '}')
+    if (shape_->key == JsonShape::each_member && parent.closer == '}') {
         keep(nlohmann::json(key).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + ":");
+    } else if (parent.closer == '}') {
+        for (const std::string_view part : std::initializer_list<std::string_view>{"\"", key, "\":"})
+            keep(part);
+    }
+    if (shape_->limit == 0 && shape_->tag != 0 && fault_ == Fault::none) extract_(*shape_, {});
     if (shape_->limit > 0 && fault_ == Fault::none) outputs_.push_back({shape_, {}});
 }
 
@@ -200,4 +205,4 @@ std::optional<std::string> unquoted(std::string json) {
     return std::move(parsed.get_ref<std::string&>());
 }
 
-}  // namespace hookgate::kube
+}  // namespace hookgate

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-namespace hookgate::kube {
+namespace hookgate {
 
 /// The part of a JSON value to keep. An object or array in a place that has no members is kept as null.
 struct JsonShape {
@@ -17,14 +17,15 @@ struct JsonShape {
     std::vector<JsonShape> members;
     /// If set, the value is extracted from its parent, and what is kept of it may be this long.
     size_t limit = 0;
-    int tag = 0;  ///< For whoever takes the extracted values, to tell them apart.
+    /// Tells extracted values apart. With no limit, the member is only announced: its text is given as empty.
+    int tag = 0;
 };
 
 /// Cuts one JSON document down to a shape as its bytes arrive, so that a parser sees only what is needed.
 /// It checks no scalar, and in what it drops it only counts brackets and finds the ends of strings.
 class JsonFilter {
 public:
-    enum class Fault { none, malformed, too_large };
+    enum class Fault { none, malformed, too_large, stopped };
 
     /// Takes the text of an extracted value, and returns the number that stands for it in its parent.
     using Extract = std::function<size_t(const JsonShape& shape, std::string json)>;
@@ -34,6 +35,9 @@ public:
 
     /// Does nothing after a fault.
     void read(std::string_view bytes);
+
+    /// Reads no further. It may be called from `extract`.
+    void stop() { fault_ = Fault::stopped; }
 
     /// Returns what was kept, and starts on a new document. Empty if there was only white space, or a fault.
     std::string finish();
@@ -95,4 +99,4 @@ private:
 /// The characters of a JSON string, given with its quotes. Nothing if it is not a string.
 std::optional<std::string> unquoted(std::string json);
 
-}  // namespace hookgate::kube
+}  // namespace hookgate
