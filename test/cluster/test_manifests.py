@@ -1,4 +1,4 @@
-"""The shipped manifests, validated by a real API server and run with their own arguments and probes."""
+"""The shipped manifests, validated by a real API server. ../node runs the example on a real kubelet."""
 
 import copy
 import re
@@ -8,7 +8,6 @@ import yaml
 
 from harness import pods
 from harness.proxy import run
-from harness.rollout import Rollout
 
 
 @pytest.mark.parametrize("folder", ["example", "ingress"])
@@ -35,24 +34,43 @@ def test_manifests_use_the_default_ports(folder):
     assert [port["targetPort"] for port in pods.only(objects, "Service")["spec"]["ports"]] == [tls]
 
 
-def test_component_changes_only_labelled_deployments_and_keeps_what_they_have(tmp_path):
-    def deployment(name, labels):
+@pytest.mark.parametrize("kind", ["Deployment", "StatefulSet", "DaemonSet"])
+def test_component_changes_only_labelled_workloads_and_keeps_what_they_have(tmp_path, kind):
+    def workload(name, labels):
         webhook = {"name": "anything", "lifecycle": {"postStart": {"sleep": {"seconds": 1}}}}
         spec = {"containers": [webhook], "initContainers": [{"name": "own"}], "volumes": [{"name": "own"}]}
-        return {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name, "labels": labels},
+        return {"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": name, "labels": labels},
                 "spec": {"template": {"spec": spec}}}
 
-    bystander, hook = deployment("bystander", {"app": "other"}), deployment("hook", {"hookgate": "sidecar"})
+    bystander, hook = workload("bystander", {"app": "other"}), workload("hook", {"hookgate": "sidecar"})
+    service = {"apiVersion": "v1", "kind": "Service", "metadata": hook["metadata"]}
     (tmp_path / "sidecar").symlink_to(pods.MANIFESTS / "sidecar")
-    (tmp_path / "own.yaml").write_text(yaml.safe_dump_all([bystander, hook]))
+    (tmp_path / "own.yaml").write_text(yaml.safe_dump_all([bystander, hook, service]))
     (tmp_path / "kustomization.yaml").write_text("{resources: [own.yaml], components: [sidecar]}")
 
-    unchanged, changed = pods.render(tmp_path)
-    assert unchanged == bystander
+    objects = pods.render(tmp_path)
+    assert bystander in objects and service in objects
+    [changed] = [each for each in objects if each["kind"] == kind and each != bystander]
     spec = changed["spec"]["template"]["spec"]
     assert {each["name"] for each in spec["initContainers"]} == {"own", "hookgate"}
-    assert {each["name"] for each in spec["volumes"]} == {"own", "hookgate", "hookgate-tls"}
+    assert {each["name"] for each in spec["volumes"]} == {"own", "hookgate", "hookgate-token"}
     assert set(spec["containers"][0]["lifecycle"]) == {"postStart", "preStop"}
+
+
+def test_export_component_adds_to_the_sidecars_arguments(tmp_path):
+    def arguments(objects):
+        return pods.only(objects, "Deployment")["spec"]["template"]["spec"]["initContainers"][0]["args"]
+
+    (tmp_path / "shipped").symlink_to(pods.MANIFESTS)
+    (tmp_path / "kustomization.yaml").write_text(
+        "{resources: [shipped/example], components: [shipped/sidecar/export]}")
+    assert arguments(pods.render(tmp_path)) == [*arguments(pods.render("example")), "--cert-export=/export"]
+
+
+def test_webhook_outlasts_the_default_drain_delay():
+    [webhook] = pods.only(pods.render("example"), "Deployment")["spec"]["template"]["spec"]["containers"]
+    delay = re.search(r"--drain-delay.*?\[default: (\d+)s\]", run("--help").stdout, re.DOTALL)[1]
+    assert webhook["lifecycle"]["preStop"]["sleep"]["seconds"] > int(delay)
 
 
 def test_ingress_is_ready_while_any_site_serves(tmp_path, ca, own):
@@ -69,9 +87,3 @@ def test_ingress_is_ready_while_any_site_serves(tmp_path, ca, own):
         pod.proxy.wait_until(lambda: pod.proxy.probe(f"/readyz/{name}").status == 200)
         assert pod.passes("readinessProbe")
         assert pod.proxy.connect(name=name).call("POST", route, b"event", host=name).body == b"event"
-
-
-def test_replacing_both_replicas_fails_no_admission(kube, ca, tmp_path, own):
-    load, replicas = own(Rollout(kube, ca, tmp_path)).install().play(rounds=1)
-    assert load.failures == []
-    assert any(pod.backends[0].calls for pod in replicas[-2:])

@@ -1,14 +1,7 @@
-"""Plays the parts of a cluster that lie between the shipped manifests and a running hookgate."""
+"""The shipped manifests with no kubelet: rendered, applied to an API server, or played on loopback."""
 
-import collections
 import contextlib
-import random
-import select
-import socket
-import struct
 import subprocess
-import threading
-import time
 from pathlib import Path
 
 import yaml
@@ -19,7 +12,6 @@ from .files import CertFolder
 from .ports import free_port, refuses
 from .process import program
 from .proxy import BINARY, Proxy
-from .waiting import wait_until
 
 MANIFESTS = Path(__file__).parents[2] / "packaging/kubernetes"
 
@@ -44,8 +36,7 @@ def kubectl(kube, *words, objects):
 
 @contextlib.contextmanager
 def installed(kube, objects):
-    """Applies all but cert-manager's kinds. Namespaces stay, since no controller is there to empty them."""
-    objects = [each for each in objects if not each["apiVersion"].startswith("cert-manager.io/")]
+    """Namespaces stay afterwards, since no controller is there to empty them."""
     try:
         result = kubectl(kube, "apply", "--validate=strict", objects=objects)
         assert (result.returncode, result.stderr) == (0, "")
@@ -55,25 +46,23 @@ def installed(kube, objects):
 
 
 class Pod(contextlib.ExitStack):
-    """Runs the hookgate container of a Deployment with its own arguments, settings and probes.
+    """Runs a Deployment whose one container is hookgate, with its own arguments, settings and probes.
 
     Only what a pod has to itself is moved: mounts go below `folder`, and ports to free ones on loopback.
     `backends` are the URLs in the settings; each gets a Backend, not yet started.
     """
 
-    def __init__(self, objects, folder, ca, backends, arguments=()):
+    def __init__(self, objects, folder, ca, backends):
         super().__init__()
         self.spec = only(objects, "Deployment")["spec"]["template"]["spec"]
-        containers = self.spec.get("initContainers", []) + self.spec["containers"]
-        [self.container] = [each for each in containers if each["name"] == "hookgate"]
+        [self.container] = self.spec["containers"]
         self.backends = [self.enter_context(Backend()) for _ in backends]
         self.ports = {7443: free_port(), 7080: free_port()}
         self._moves = {url: backend.url for url, backend in zip(backends, self.backends)}
         self.secrets = self._mount(only(objects, "ConfigMap"), folder)
-        command = [BINARY, *map(self._moved, self.container["args"]), *arguments,
+        command = [BINARY, *map(self._moved, self.container["args"]),
                    f"--listen=127.0.0.1:{self.ports[7443]}", f"--probe-listen=127.0.0.1:{self.ports[7080]}"]
         self.proxy = self.enter_context(Proxy(command, folder / "log", ca, *self.ports.values()))
-        self.terminating = False
 
     def passes(self, probe):
         tcp, http = map(self.container[probe].get, ["tcpSocket", "httpGet"])
@@ -103,62 +92,3 @@ class Pod(contextlib.ExitStack):
         for old, new in self._moves.items():
             text = text.replace(old, new)
         return text
-
-
-class Balancer:
-    """A Service: each connection goes to one pod that was ready, and not terminating, `lag` seconds ago.
-
-    As with kube-proxy, a refusal reaches the caller, and an open connection stays with its pod.
-    """
-
-    def __init__(self, lag=1.0):
-        self.port, self.pods, self.endpoints = free_port(), [], []
-        self._lag = lag
-        self._random = random.Random(1)
-        self._ended = threading.Event()
-        self._listener = socket.create_server(("127.0.0.1", self.port))
-        self._threads = [threading.Thread(target=job, daemon=True) for job in (self._follow, self._accept)]
-
-    def __enter__(self):
-        for thread in self._threads:
-            thread.start()
-        return self
-
-    def __exit__(self, *error):
-        self._ended.set()
-        self._listener.shutdown(socket.SHUT_RDWR)
-        for thread in self._threads:
-            thread.join()
-        self._listener.close()
-
-    def wait_endpoint(self, pod):
-        wait_until(lambda: pod in self.endpoints, lambda: pod.proxy.log)
-
-    def _follow(self):
-        news = collections.deque()
-        while not self._ended.wait(0.05):
-            ready = [pod for pod in self.pods if not pod.terminating and pod.passes("readinessProbe")]
-            news.append((time.monotonic() + self._lag, ready))
-            while news and news[0][0] <= time.monotonic():
-                self.endpoints = news.popleft()[1]
-
-    def _accept(self):
-        with contextlib.suppress(OSError):
-            while True:
-                threading.Thread(target=self._relay, args=self._listener.accept()[:1], daemon=True).start()
-
-    def _relay(self, caller):
-        with caller, socket.socket() as pod:
-            try:
-                pod.connect(("127.0.0.1", self._random.choice(self.endpoints).proxy.port))
-                other = {caller: pod, pod: caller}
-                for end in other:
-                    end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                while other:
-                    for end in select.select(other, [], [])[0]:
-                        if data := end.recv(65536):
-                            other[end].sendall(data)
-                        else:
-                            other.pop(end).shutdown(socket.SHUT_WR)
-            except (OSError, IndexError):
-                caller.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))

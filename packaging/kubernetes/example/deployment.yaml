@@ -15,6 +15,7 @@ spec:
       labels: {app: my-webhook}
     spec:
       serviceAccountName: my-webhook
+      automountServiceAccountToken: false  # Only hookgate gets a token.
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname

@@ -1,12 +1,13 @@
-# A validating webhook behind hookgate. Needs cert-manager.
+# A validating webhook behind hookgate. hookgate issues its certificate, so nothing else need be installed.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: my-webhook
 
 resources:
   - namespace.yaml
-  - certificate.yaml
+  - secret.yaml
   - role.yaml
+  - issue-role.yaml
   - deployment.yaml
   - webhook.yaml
 

@@ -1,8 +1,16 @@
-# For `webhook-config`: hookgate reads this one object, and changes nothing.
+# What hookgate reads: the Secret, through the component's Role, and one webhook configuration.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: my-webhook
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: hookgate
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: hookgate}
+subjects:
+  - {kind: ServiceAccount, name: my-webhook}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -11,10 +11,9 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
   name: my-webhook
-  annotations:
-    cert-manager.io/inject-ca-from: my-webhook/my-webhook
 webhooks:
   - name: my-webhook.example.com
+    # hookgate adds the caBundle.
     clientConfig:
       service: {name: my-webhook, namespace: my-webhook, path: /validate}
     admissionReviewVersions: [v1]

@@ -1,4 +1,4 @@
-# A native sidecar is stopped last, so it is the webhook that must outlast the pod's place in the Service.
+# The webhook must outlast hookgate's `drain-delay`, which is 5 s, and the calls that come at the end of it.
 # This object is only the source of that value, and is not sent to the cluster.
 apiVersion: hookgate.invalid/v1
 kind: StopOrder
@@ -8,4 +8,4 @@ metadata:
     config.kubernetes.io/local-config: "true"
 preStop:
   sleep:
-    seconds: 5
+    seconds: 7
