@@ -18,6 +18,7 @@ CertificateSource::CertificateSource(ComponentCache& components, const config::S
                                      const config::Cluster& cluster)
     : settings_(site.certificate),
       is_dry_run_(components.mode() == issuer::Issuer::Mode::dry_run),
+      keeps_bundles_(!site.webhook_configs.empty()),
       secret_(settings_.secret ? components.watch(site, *settings_.secret, cluster) : nullptr),
       exporter_(components.exporter(settings_)),
       issuer_(components.issuer(site, cluster)) {}
@@ -41,13 +42,12 @@ void CertificateSource::offer_secret(const std::vector<std::string>& hosts,
     if (has_changed) offer(reloader, certs::pair_in(offered_->data, secret_->object().text()));
     if (!exporter_ || (std::exchange(offered_hosts_, hosts) == hosts && !has_changed)) return;
 
-    Files files = offered_->data;
-    files.erase(issuer::record_file);
+    const Files& files = offered_->data;
     std::vector<std::string> names = settings_.names;
     for (const std::string& host : hosts) add_once(names, host);
     // With `issue`, an empty Secret is about to be filled, and the backend's start should wait for that.
     if (!issuer_ || (files.contains("tls.crt") && !trim(files.at("tls.crt")).empty()))
-        exporter_->offer(std::move(files), std::move(names));
+        exporter_->offer(files, std::move(names));
 }
 
 /// While the backend is away, its last chain stands, so that the port is held open as for any restart.
@@ -65,14 +65,19 @@ void CertificateSource::follow_backend(upstream::Endpoint* backend, certs::Certi
 
 bool CertificateSource::checked(const certs::CertificateReloader& reloader) const {
     if (!issuer_ && settings_.is_in_files()) return true;
-    const bool issuer_is_done =
-        !issuer_ || issuer_->activity() == Activity::idle || (is_dry_run_ && is_issuing());
+    const bool issuer_is_done = !issuer_ || issuer_->activity() == Activity::idle ||
+                                (is_dry_run_ && issuer_->activity() != Activity::starting);
     return issuer_is_done && (!secret_ || secret_->state().checked()) && !reloader.is_evaluating();
 }
 
 std::optional<Problem> CertificateSource::progress(const certs::CertificateReloader& reloader) const {
     const bool cannot_read = secret_ && secret_->state().problem && !secret_->state().absent();
-    if (!issuer_ || !issuer_->problems().empty() || cannot_read) return std::nullopt;
+    if (!issuer_ || cannot_read) return std::nullopt;
+    if (!issuer_->problems().empty()) {
+        std::optional<Problem> problem = reloader.state().problem;
+        if (problem) problem->fix = "mend the issuer's fault";
+        return problem;
+    }
     const issuer::Record* const record = issuer_->record();
     if (record != nullptr && !record->leaf) {
         return Problem{"pending", settings_.cert,
@@ -82,6 +87,17 @@ std::optional<Problem> CertificateSource::progress(const certs::CertificateReloa
     if (record != nullptr && issuer_->activity() == Activity::idle && !reloader.is_evaluating())
         return std::nullopt;
     return Problem{"pending", settings_.cert, "it is being issued", "ask again in a moment"};
+}
+
+std::optional<Problem> CertificateSource::notice() const {
+    const issuer::Record* const record = issuer_ && !keeps_bundles_ ? issuer_->record() : nullptr;
+    const issuer::Credential* const current =
+        record != nullptr ? record->find(issuer::Role::current) : nullptr;
+    if (current == nullptr || record->find(issuer::Role::next) == nullptr || record->is_change_requested)
+        return std::nullopt;
+    return Problem{"new_ca", settings_.cert,
+                   "a new CA takes over at " + date_text(issuer::scheduled_switch(*current)),
+                   "give callers the present ca.crt before then"};
 }
 
 Reasons CertificateSource::faults() const {

@@ -89,7 +89,9 @@ void add_findings(std::vector<Finding>& findings, const SiteController& site) {
 
     std::vector<std::string> plans;
     if (will_issue)
-        plans.emplace_back("has changes to write, which hookgate does when it serves; check writes nothing");
+        plans.emplace_back(
+            "has changes to write, which hookgate does when it serves; check writes nothing, so it cannot "
+            "tell whether that is allowed");
     add("issuer", plans);
 
     std::vector<std::string> bundles;

@@ -136,7 +136,12 @@ void SiteController::follow_cluster() {
 
     certs::Webhooks webhooks;
     Reasons unusable;
+    // An object that calls us no more gets no new CA, and must not keep the others on the old certificate.
+    const auto has_left = [](const Source& source) {
+        return source.watch->state().absent() || source.selection_problem;
+    };
     for (Source& source : sources_) {
+        if (has_left(source) && !all(sources_, has_left)) continue;
         for (const kube::Webhook& webhook : source.selected) {
             webhooks.push_back({label_of(webhook, source), webhook.host, webhook.bundle, webhook.optional});
             if (webhook.bundle) continue;
@@ -332,6 +337,7 @@ Reasons SiteController::warnings() const {
     add_trust("client-ca", client_trust_.get());
     for (const Source& source : sources_)
         add("cluster", !source.selected.empty(), source.watch->state().problem);
+    add("issuer", true, certificate_source_.notice());
     if (const kube::Watch* const secret = certificate_source_.secret())
         add("cluster", secret->state().object != nullptr, secret->state().problem);
     for (const auto& backend : backends_) add_trust("backend", backend->endpoint().trust());

@@ -95,10 +95,17 @@ AtomicFolder::Entry AtomicFolder::entry(const std::string& name) const {
     std::error_code error;
     const fs::file_status status = fs::symlink_status(path, error);
     if (!fs::exists(status)) return Entry::missing;
-    if (fs::is_regular_file(status)) return Entry::regular;
+    if (fs::is_directory(status)) return Entry::folder;
+    if (fs::is_regular_file(status)) {
+        const std::vector<std::string> all = names_in(path_);
+        const bool is_own = std::any_of(all.begin(), all.end(), [&](const std::string& each) {
+            return each.starts_with(own_prefix) && fs::equivalent(path, fs::path(path_) / each / name, error);
+        });
+        return is_own ? Entry::own : Entry::regular;
+    }
     const std::string target = fs::read_symlink(path, error);
     const bool is_own = name == data_link ? target.starts_with(own_prefix) : target == data_link + "/" + name;
-    return is_own ? Entry::own_link : Entry::other;
+    return is_own ? Entry::own : Entry::other;
 }
 
 std::optional<Problem> AtomicFolder::replace(const Files& files, const std::vector<std::string>& secret,
@@ -115,7 +122,11 @@ std::optional<Problem> AtomicFolder::replace(const Files& files, const std::vect
     for (const std::string& name : names) {
         const Entry found = entry(name);
         adopts = adopts || found == Entry::regular;
-        if (found == Entry::other || (found == Entry::regular && !adopted.contains(name))) {
+        // A copy that followed the links has a real folder for `..data`.
+        const bool is_adopted = found == Entry::regular
+                                    ? adopted.contains(name)
+                                    : found == Entry::folder && name == data_link && !adopted.empty();
+        if (found != Entry::missing && found != Entry::own && !is_adopted) {
             return Problem{"foreign_file", path_ + "/" + name,
                            "hookgate did not make it, and will not overwrite it", "name an empty folder"};
         }
@@ -137,13 +148,17 @@ bool AtomicFolder::swap_in(const Files& files, const std::vector<std::string>& s
         const bool is_secret = std::count(secret.begin(), secret.end(), name) > 0;
         fine = fine && write_durably(folder.get(), name, bytes, is_secret ? 0600 : 0644);
     }
-    const auto link_each = [&](Entry kind) {
-        return std::all_of(files.begin(), files.end(), [&](const auto& file) {
-            return entry(file.first) != kind || link(file.first, data_link + "/" + file.first);
+    const bool is_hard = needs_hard_links();
+    // From the last name back, so that whoever waits for tls.crt finds tls.key too.
+    const auto link_each = [&](const auto& needs_link) {
+        return std::all_of(files.rbegin(), files.rend(), [&](const auto& file) {
+            const std::string& name = file.first;
+            return !needs_link(name) || link(name, (is_hard ? generation : data_link) + "/" + name, is_hard);
         });
     };
     // New links lead nowhere until the swap, so that they all appear together.
-    if (!fine || fsync(folder.get()) != 0 || !link_each(Entry::missing) || fsync(folder_.get()) != 0 ||
+    const auto is_new = [&](const std::string& name) { return !is_hard && entry(name) == Entry::missing; };
+    if (!fine || fsync(folder.get()) != 0 || !link_each(is_new) || fsync(folder_.get()) != 0 ||
         !link(data_link, generation)) {
         const int cause = errno;
         std::error_code ignored;
@@ -151,25 +166,42 @@ bool AtomicFolder::swap_in(const Files& files, const std::vector<std::string>& s
         errno = cause;
         return false;
     }
-    if (!link_each(Entry::regular) || fsync(folder_.get()) != 0) return false;
+    const auto is_stale = [&](const std::string& name) {
+        std::error_code ignored;
+        return is_hard || !fs::is_symlink(fs::path(path_) / name, ignored);
+    };
+    if (!link_each(is_stale) || fsync(folder_.get()) != 0) return false;
     remove_leftovers(files, generation);
     return true;
 }
 
-bool AtomicFolder::link(const std::string& name, const std::string& target) const {
+bool AtomicFolder::needs_hard_links() const {
+    struct stat status {};
+    fstat(folder_.get(), &status);
+    return (status.st_mode & S_ISVTX) != 0 && (status.st_mode & S_IWOTH) != 0 && status.st_uid != geteuid();
+}
+
+bool AtomicFolder::link(const std::string& name, const std::string& target, bool is_hard) const {
     const std::string temporary = own_prefix + "link";
-    unlinkat(folder_.get(), temporary.c_str(), 0);
-    return symlinkat(target.c_str(), folder_.get(), temporary.c_str()) == 0 &&
-           renameat(folder_.get(), temporary.c_str(), folder_.get(), name.c_str()) == 0;
+    const int here = folder_.get();
+    std::error_code ignored;
+    fs::remove_all(fs::path(path_) / temporary, ignored);
+    const int made = is_hard ? linkat(here, target.c_str(), here, temporary.c_str(), 0)
+                             : symlinkat(target.c_str(), here, temporary.c_str());
+    if (made != 0) return false;
+    if (renameat(here, temporary.c_str(), here, name.c_str()) == 0) return true;
+    return errno == EISDIR && renameat2(here, temporary.c_str(), here, name.c_str(), RENAME_EXCHANGE) == 0;
 }
 
 void AtomicFolder::remove_leftovers(const Files& files, const std::string& generation) const {
-    for (const std::string& name : names_in(path_)) {
-        if (name == generation || name == data_link || files.contains(name)) continue;
-        std::error_code ignored;
-        if (name.starts_with(own_prefix) || entry(name) == Entry::own_link)
-            fs::remove_all(fs::path(path_) / name, ignored);
-    }
+    // All are found first, since a hard link is known by the old folder that it is also in.
+    std::vector<std::string> leftovers = names_in(path_);
+    std::erase_if(leftovers, [&](const std::string& name) {
+        return name == generation || name == data_link || files.contains(name) ||
+               (!name.starts_with(own_prefix) && entry(name) != Entry::own);
+    });
+    std::error_code ignored;
+    for (const std::string& name : leftovers) fs::remove_all(fs::path(path_) / name, ignored);
 }
 
 }  // namespace hookgate

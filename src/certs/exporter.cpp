@@ -23,6 +23,7 @@ Exporter::Exporter(net::Loop& loop, std::string folder, net::Callback on_change)
       retry_(loop, [this] { start(); }) {}
 
 void Exporter::offer(Files files, std::vector<std::string> names) {
+    files.erase(issuer_record_file);
     Offer offer{std::move(files), std::move(names)};
     if (offer_ && *offer_ == offer) return;
     offer_ = std::make_shared<const Offer>(std::move(offer));
@@ -45,6 +46,10 @@ Exporter::Outcome Exporter::write(const std::string& path, const Offer& offer) {
     if (!folder) return {.problem = folder.problem()};
     const Result<Files> present = folder->read(folder->names());
     if (!present) return {.problem = present.problem()};
+    if (present->contains(issuer_record_file)) {
+        return {.problem = Problem{"foreign_file", path, "the option issue keeps a CA in this folder",
+                                   "name an empty folder"}};
+    }
     if (*present == offer.files) return {};
 
     if (const Verdict offered = validate_files(offer.files, offer.names); !offered.identity) {
@@ -58,8 +63,8 @@ void Exporter::conclude(const Outcome& outcome) {
     using std::chrono::seconds;
     if (outcome.problem) {
         retry_.start(seconds(1));
-    } else if (outcome.retry_at != Date::max()) {
-        // The timer does not follow the wall clock, so a long wait is taken in parts.
+    } else {
+        // It looks again in any case, since the wall clock may jump, and the folder may be emptied.
         retry_.start(std::clamp(outcome.retry_at - today(), seconds(1), seconds(60)));
     }
     if (outcome.wrote && !outcome.problem) log::info("certificate exported", {{"folder", folder_}});

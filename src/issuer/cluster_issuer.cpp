@@ -4,7 +4,6 @@
 
 #include "hookgate/base/text.h"
 #include "hookgate/config/addresses.h"
-#include "hookgate/issuer/rivals.h"
 
 namespace hookgate::issuer {
 namespace {
@@ -28,8 +27,8 @@ ClusterIssuer::ClusterIssuer(net::Loop& loop, const config::Certificate& setting
       planner_(secret->object().text(), settings.issue_lifetime, true),
       secret_(loop, std::move(secret), [this] { on_patcher(); }),
       tick_(loop, [this] {
-          catch_up(hosts_);
-          act();
+          observe_changes(hosts_);
+          reconcile();
       }) {
     for (const SharedWatch& watch : webhook_configs)
         configs_.emplace_back(loop, watch, [this] { on_patcher(); });
@@ -37,24 +36,24 @@ ClusterIssuer::ClusterIssuer(net::Loop& loop, const config::Certificate& setting
 }
 
 void ClusterIssuer::update(const std::vector<std::string>& hosts) {
-    if (catch_up(hosts)) act();
+    if (observe_changes(hosts)) reconcile();
 }
 
 void ClusterIssuer::on_patcher() {
-    catch_up(hosts_);
-    act();
+    observe_changes(hosts_);
+    reconcile();
     on_change_();
 }
 
-/// It must come before each `act`, since a patch names the version that its watch shows at that moment.
-bool ClusterIssuer::catch_up(const std::vector<std::string>& hosts) {
+/// It must come before each `reconcile`, since a patch names the version that its watch shows at that moment.
+bool ClusterIssuer::observe_changes(const std::vector<std::string>& hosts) {
     bool has_changed = hosts_ != hosts;
-    const auto look = [&](Target& target) {
+    const auto take_state = [&](Target& target) {
         has_changed = has_changed || target.seen != target.watch->state();
         target.seen = target.watch->state();
     };
-    look(secret_);
-    std::for_each(configs_.begin(), configs_.end(), look);
+    take_state(secret_);
+    std::for_each(configs_.begin(), configs_.end(), take_state);
     if (!has_changed) return false;
     hosts_ = hosts;
     observe();
@@ -66,10 +65,17 @@ std::vector<Problem> ClusterIssuer::problems() const {
     const auto add = [&](const Target& target) {
         if (const auto& problem = target.refusal ? target.refusal : target.patcher.problem())
             problems.push_back(*problem);
+        if (!target.is_throttled || !target.seen.object) return;
+        problems.push_back({"write_limit", target.watch->object().text(),
+                            "hookgate has had to write it again and again, and is slowing down",
+                            "see what undoes its writes, such as a tool that syncs manifests, and whether "
+                            "the replicas' clocks agree"});
     };
     add(secret_);
     std::for_each(configs_.begin(), configs_.end(), add);
-    if (bad_request_) problems.push_back(*bad_request_);
+    for (const std::optional<Problem>& problem : {bad_request_, clock_problem_}) {
+        if (problem) problems.push_back(*problem);
+    }
     return problems;
 }
 
@@ -91,7 +97,8 @@ void ClusterIssuer::observe() {
         look_for_rival(target);
         observation.bundles_are_current = observation.bundles_are_current && is_current(target.seen);
         for (const auto& [index, anchors] : target.bundles) {
-            if (!target.refusal) add_once(*observation.bundles, *anchors);
+            // One that is left alone holds up a change of CA only if its calls would fail by that.
+            if (!target.refusal || has_own_ca(*anchors)) add_once(*observation.bundles, *anchors);
         }
     }
     planner_.observe(std::move(observation), loop_.now());
@@ -157,27 +164,28 @@ void ClusterIssuer::observe_bundles(Target& target) const {
     }
 }
 
-/// Another CA in a bundle may only be left over, so ours is added beside it. A controller that then takes
-/// ours out again is a rival.
+bool ClusterIssuer::has_own_ca(const Anchors& bundle) const {
+    return std::any_of(bundle.begin(), bundle.end(),
+                       [owner = secret_.watch->object().text()](const Credential& anchor) {
+                           return anchor.belongs_to(owner);
+                       });
+}
+
 void ClusterIssuer::look_for_rival(Target& target) const {
     target.refusal.reset();
     if (target.bundles.empty()) return;
     const kube::Object& object = *target.seen.object;
-    const std::string owner = secret_.watch->object().text();
-    const auto is_ours = [&](const Credential& anchor) { return anchor.belongs_to(owner); };
-    const Credential* displacer = nullptr;
-    bool all_trust_us = true;
+    const Credential* foreign_ca = nullptr;
     for (const auto& [index, anchors] : target.bundles) {
-        if (std::any_of(anchors->begin(), anchors->end(), is_ours)) continue;
-        all_trust_us = false;
-        if (!anchors->empty()) displacer = &anchors->front();
+        if (!anchors->empty() && !has_own_ca(*anchors)) foreign_ca = &anchors->front();
     }
-    target.has_trusted_us = target.has_trusted_us || all_trust_us || target.patcher.has_patched();
+    target.rivals.observe(foreign_ca != nullptr, target.patcher.patches(), loop_.now());
 
     std::optional<std::string> rival = claimant_of(object);
-    if (!rival && displacer != nullptr && target.has_trusted_us && is_written_by_controller(object))
-        rival = fmt::format("{}, which put {} in place of our CA", other_writers_of(object).value_or(""),
-                            displacer->subject);
+    if (!rival && foreign_ca != nullptr && target.rivals.has_found_rival()) {
+        rival = fmt::format("{}, which keeps putting {} in place of our CA",
+                            other_writers_of(object).value_or("another issuer"), foreign_ca->subject);
+    }
     if (!rival) return;
     target.refusal = {
         "other_issuer", target.watch->object().text(),
@@ -187,12 +195,14 @@ void ClusterIssuer::look_for_rival(Target& target) const {
 
 // Writing
 
-void ClusterIssuer::act() {
+void ClusterIssuer::reconcile() {
     const auto was_read = [](const Target& target) { return target.seen.checked(); };
     if (!was_read(secret_) || !std::all_of(configs_.begin(), configs_.end(), was_read)) return;
 
     bool is_writing = false;
-    const auto note = [&](Target& target, bool is_due) {
+    const auto account_for = [&](Target& target, bool is_due) {
+        if (std::exchange(target.is_throttled, target.patcher.is_throttled()) != target.is_throttled)
+            on_change_();
         if (!is_due && target.patcher.problem()) {
             target.patcher.clear_problem();
             on_change_();
@@ -202,10 +212,14 @@ void ClusterIssuer::act() {
         is_writing = is_writing || (is_due && is_under_way && !target.patcher.problem());
     };
     const bool may_write = is_current(secret_.seen) && !secret_.refusal;
-    note(secret_, may_write && write_secret());
-    for (Target& target : configs_) note(target, may_write && write_bundles(target));
+    account_for(secret_, may_write && write_secret());
+    for (Target& target : configs_) account_for(target, may_write && write_bundles(target));
 
-    const Activity activity = is_writing ? Activity::writing : Activity::idle;
+    if (std::exchange(clock_problem_, planner_.clock_problem(today())) != clock_problem_) on_change_();
+    const bool is_waiting = may_write && planner_.awaits_first_leaf(loop_.now());
+    const Activity activity = is_writing   ? Activity::writing
+                              : is_waiting ? Activity::waiting
+                                           : Activity::idle;
     if (std::exchange(activity_, activity) != activity) on_change_();
 }
 

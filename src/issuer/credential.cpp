@@ -82,7 +82,7 @@ Name subject_named(const std::string& common_name) {
     return name;
 }
 
-struct Draft {
+struct Profile {
     std::string common_name;
     Date not_before;
     Date not_after;
@@ -90,7 +90,7 @@ struct Draft {
 };
 
 /// With no authority, it signs itself.
-Credential sign(const Draft& draft, const Credential* authority) {
+Credential sign(const Profile& profile, const Credential* authority) {
     const tls::Ref<EVP_PKEY> key(EVP_PKEY_Q_keygen(nullptr, nullptr, "EC", "P-256"));
     const tls::Ref<X509> certificate(X509_new());
     const tls::Ref<X509> parent = authority != nullptr ? certificate_in(authority->certificate) : nullptr;
@@ -102,15 +102,15 @@ Credential sign(const Draft& draft, const Credential* authority) {
     ensure_made(key && BN_rand(serial.get(), 127, BN_RAND_TOP_ONE, BN_RAND_BOTTOM_ANY) == 1);
     BN_to_ASN1_INTEGER(serial.get(), X509_get_serialNumber(made));
     X509_set_version(made, X509_VERSION_3);
-    X509_set_subject_name(made, subject_named(draft.common_name).get());
+    X509_set_subject_name(made, subject_named(profile.common_name).get());
     X509_set_issuer_name(made, X509_get_subject_name(signer));
-    ASN1_TIME_set(X509_getm_notBefore(made), draft.not_before.time_since_epoch().count());
-    ASN1_TIME_set(X509_getm_notAfter(made), draft.not_after.time_since_epoch().count());
+    ASN1_TIME_set(X509_getm_notBefore(made), profile.not_before.time_since_epoch().count());
+    ASN1_TIME_set(X509_getm_notAfter(made), profile.not_after.time_since_epoch().count());
     X509_set_pubkey(made, key.get());
 
     X509V3_CTX context;
     X509V3_set_ctx(&context, signer, made, nullptr, nullptr, 0);
-    for (const auto& [kind, value] : draft.extensions) {
+    for (const auto& [kind, value] : profile.extensions) {
         const Own<X509_EXTENSION, X509_EXTENSION_free> extension(
             X509V3_EXT_nconf_nid(nullptr, &context, kind, value.c_str()));
         ensure_made(extension && X509_add_ext(made, extension.get(), -1) == 1);

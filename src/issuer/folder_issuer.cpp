@@ -52,12 +52,13 @@ FolderIssuer::FolderIssuer(certs::FileWatch& files, const config::Certificate& s
       // Only a person empties a folder, and means to start again.
       planner_(folder_, settings.issue_lifetime, false),
       job_(files.loop()),
-      next_look_(files.loop(), [this] { act(); }),
+      next_look_(files.loop(), [this] { reconcile(); }),
       subscription_(files, stored_paths(folder_),
                     [this](const certs::SharedContents& contents) { on_contents(*contents); }) {}
 
 std::vector<Problem> FolderIssuer::problems() const {
-    for (const std::optional<Problem>& problem : {read_problem_, planner_.problem(), write_problem_}) {
+    for (const std::optional<Problem>& problem :
+         {read_problem_, planner_.problem(), clock_problem_, write_problem_}) {
         if (problem) return {*problem};
     }
     return {};
@@ -75,12 +76,13 @@ void FolderIssuer::on_contents(const certs::Contents& contents) {
     on_change_();
     // Someone may be half-way through removing or copying files.
     if (activity_ != Activity::starting) settled_at_ = files_.loop().now() + certs::writing_time;
-    act();
+    reconcile();
 }
 
-void FolderIssuer::act() {
+void FolderIssuer::reconcile() {
     next_look_.start(folder_tick);
     if (job_.running()) return;
+    if (std::exchange(clock_problem_, planner_.clock_problem(today())) != clock_problem_) on_change_();
     std::optional<Planner::Write> write =
         read_problem_ ? std::nullopt : planner_.next_write(files_.loop().now(), today());
     if (!write && std::exchange(write_problem_, std::nullopt)) on_change_();

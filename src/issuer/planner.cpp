@@ -26,13 +26,14 @@ void switch_authority(Record& record, Date date) {
             authority.role = Role::current;
         } else if (authority.role == Role::current) {
             const bool is_scheduled =
-                record.leaf && authority.credential.is_due(date) && record.leaf->is_valid(date);
+                !record.is_change_requested && record.leaf && record.leaf->is_valid(date);
             authority.until = std::max(date + overlap_time, is_scheduled ? record.leaf->not_after : date);
             authority.role = Role::previous;
             authority.credential.key.clear();
         }
     }
     record.leaf.reset();
+    record.is_change_requested = false;
 }
 
 }  // namespace
@@ -86,8 +87,15 @@ std::optional<Problem> Planner::foreign_file(const Files& expected) const {
         std::string why =
             "its " + name + " is not hookgate's, so hookgate leaves it alone and renews nothing";
         const auto decoded = certs::decode(found, name, {.max_objects = 256});
-        if (decoded && !decoded->certificates.empty())
-            why += "; it was issued by " + certs::issuer_text(decoded->certificates.front().get());
+        const std::string issuer = decoded && !decoded->certificates.empty()
+                                       ? certs::issuer_text(decoded->certificates.front().get())
+                                       : "";
+        if (!is_stored_ && Credential{.subject = issuer}.belongs_to(owner_)) {
+            return Problem{
+                "record_missing", owner_, "its " + record_file + " is missing, so nothing is renewed",
+                "restore that from a backup, or delete the whole Secret or folder to start with a new CA"};
+        }
+        if (!issuer.empty()) why += "; it was issued by " + issuer;
         return Problem{
             "other_issuer", owner_, why,
             "remove the option issue to use that certificate, or give hookgate an empty place of its own"};
@@ -95,7 +103,7 @@ std::optional<Problem> Planner::foreign_file(const Files& expected) const {
     return std::nullopt;
 }
 
-void Planner::Sighting::update(const Credential* seen, Instant now) {
+void Planner::FirstSeen::update(const Credential* seen, Instant now) {
     const std::string_view text = seen != nullptr ? std::string_view(seen->certificate) : "";
     if (text != certificate) *this = {std::string(text), now};
 }
@@ -117,12 +125,27 @@ Anchors Planner::orphans(const Record& record) const {
     return found;
 }
 
+std::optional<Problem> Planner::clock_problem(Date date) const {
+    const Credential* const current = record_ ? record_->find(Role::current) : nullptr;
+    if (current == nullptr || date >= current->not_before) return std::nullopt;
+    return Problem{"clock_behind", owner_, "its CA is not valid until " + date_text(current->not_before),
+                   "correct this machine's clock; or, if the CA was made under a wrong clock, delete the "
+                   "Secret or folder"};
+}
+
+bool Planner::awaits_first_leaf(Instant now) const {
+    return record() != nullptr && !record_->leaf && !next_trusted_.certificate.empty() &&
+           now - next_trusted_.since < 2 * propagation_time;
+}
+
 // Planning
 
 std::optional<Planner::Write> Planner::next_write(Instant now, Date date) const {
     if (problem_ || observed_.names.empty()) return std::nullopt;
-    Draft draft{record_.value_or(Record())};
-    if (is_wiped_) draft.changes.emplace_back("restored what was wiped");
+    if (clock_problem(date) && is_stored_) return std::nullopt;
+    // A CA from the future is not restored, so that deleting it helps.
+    Draft draft{clock_problem(date) ? Record() : record_.value_or(Record())};
+    if (is_wiped_ && !clock_problem(date)) draft.changes.emplace_back("restored what was wiped");
     prepare_authority(draft, date);
     if (may_switch(draft.record, now, date)) {
         if (draft.record.find(Role::current) != nullptr) draft.changes.emplace_back("switched to the new CA");
@@ -136,25 +159,27 @@ std::optional<Planner::Write> Planner::next_write(Instant now, Date date) const 
 
 void Planner::prepare_authority(Draft& draft, Date date) const {
     Record& record = draft.record;
-    // One that has never signed can simply go. If a bundle has it, it comes back as an orphan.
-    std::erase_if(record.authorities, [&](const Authority& each) {
-        return each.role == Role::next && !each.credential.is_valid(date);
-    });
-    const Credential* const current = record.find(Role::current);
     const bool is_requested = observed_.request == Request::authority;
-    if (record.find(Role::next) != nullptr) {
-        if (is_requested) draft.changes.emplace_back("a new CA is already on its way");
-    } else if (current == nullptr || current->is_due(date) || is_requested) {
-        record.authorities.push_back(
-            {Role::next, make_authority(owner_, date, lifetime_ * lifetimes_of_authority)});
-        draft.changes.emplace_back("made a CA");
+    for (Authority& authority : record.authorities) {
+        // Whatever has leaked, its key was there too.
+        if (authority.role != Role::next || (!is_requested && date < authority.credential.not_after))
+            continue;
+        authority = {Role::retired, authority.credential, date + overlap_time};
+        authority.credential.key.clear();
     }
+    const Credential* const current = record.find(Role::current);
+    if (record.find(Role::next) != nullptr || (current != nullptr && !current->is_due(date) && !is_requested))
+        return;
+    record.authorities.push_back(
+        {Role::next, make_authority(owner_, date, lifetime_ * lifetimes_of_authority)});
+    record.is_change_requested = is_requested;
+    draft.changes.emplace_back("made a CA");
 }
 
 bool Planner::may_switch(const Record& record, Instant now, Date date) const {
     const Credential* const next = record.find(Role::next);
     const Credential* const current = record.find(Role::current);
-    if (next == nullptr) return false;
+    if (!is_usable(next, date)) return false;
 
     // Where nothing is trusted that could be in service, no call can be lost.
     const Anchors anchors = bundled();
@@ -166,10 +191,8 @@ bool Planner::may_switch(const Record& record, Instant now, Date date) const {
     if (next_trusted_.certificate != next->certificate) return false;
     if (observed_.bundles) return next_trusted_.has_propagated(now);
 
-    // Nothing shows when callers have the new ca.crt, so they get half of the time that the old CA has left.
-    if (!current->is_due(date)) return now - next_trusted_.since >= overlap_time;
-    return date >= current->not_after - (current->not_after - current->not_before) / 6 &&
-           next_trusted_.has_propagated(now);
+    if (record.is_change_requested) return now - next_trusted_.since >= overlap_time;
+    return date >= scheduled_switch(*current) && next_trusted_.has_propagated(now);
 }
 
 void Planner::renew_leaf(Draft& draft, Date date) const {

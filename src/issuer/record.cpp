@@ -20,7 +20,7 @@ std::optional<Credential> credential_from(const Json& json, bool has_key) {
 
 /// Throws if a member is missing or has another type.
 std::optional<Record> record_from(const Json& json) {
-    Record record;
+    Record record{.is_change_requested = json.value("requested", false)};
     for (const Json& entry : json.at("authorities")) {
         const auto* const named =
             std::find(role_names.begin(), role_names.end(), entry.at("role").get<std::string>());
@@ -85,7 +85,7 @@ Result<Record> parse_record(std::string_view json, const std::string& source) {
         // Its text is not shown, since that may quote a key.
     }
     return Problem{"record_damaged", source, "it is damaged, so nothing is renewed",
-                   "restore it from a backup, or remove it and the certificate to start with a new CA"};
+                   "restore it from a backup, or delete the whole Secret or folder to start with a new CA"};
 }
 
 Files files_of(const Record& record) {
@@ -95,6 +95,7 @@ Files files_of(const Record& record) {
         entry["role"] = name(authority.role);
         if (authority.role >= Role::previous) entry["until"] = authority.until.time_since_epoch().count();
     }
+    if (record.is_change_requested) json["requested"] = true;
     if (record.leaf) json["leaf"] = json_of(*record.leaf);
     return {{record_file, json.dump(2) + "\n"},
             {"tls.crt", record.leaf ? record.leaf->certificate : ""},

@@ -7,10 +7,8 @@
 namespace hookgate::issuer {
 namespace {
 
-constexpr auto manifest_managers = std::to_array<std::string_view>(
-    {"kubectl", "kubectl-client-side-apply", "kubectl-create", "kubectl-replace", "before-first-apply",
-     "helm", "helm-controller", "kustomize-controller", "argocd-controller",
-     "argocd-application-controller"});
+constexpr unsigned displacements_of_rival = 3;
+constexpr Duration longest_gap_in_a_row = std::chrono::minutes(2);
 
 }  // namespace
 
@@ -30,11 +28,18 @@ std::optional<std::string> other_writers_of(const kube::Object& object) {
     return "the field manager " + join(others, " or ");
 }
 
-bool is_written_by_controller(const kube::Object& object) {
-    return std::any_of(object.managers.begin(), object.managers.end(), [](const std::string& manager) {
-        return manager != kube::field_manager &&
-               std::count(manifest_managers.begin(), manifest_managers.end(), manager) == 0;
-    });
+void RivalDetector::observe(bool is_displaced, unsigned patches, Instant now) {
+    const bool is_new = is_displaced && (!is_displaced_ || patches != patches_);
+    if (is_new) {
+        displacements_ = now - last_displaced_ <= longest_gap_in_a_row ? displacements_ + 1 : 1;
+        last_displaced_ = now;
+    }
+    is_displaced_ = is_displaced;
+    patches_ = patches;
+}
+
+bool RivalDetector::has_found_rival() const {
+    return is_displaced_ && displacements_ >= displacements_of_rival;
 }
 
 }  // namespace hookgate::issuer

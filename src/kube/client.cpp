@@ -167,6 +167,11 @@ Problem Client::explain(const Reply& reply, std::string_view verb) const {
                 "bind it to " + role_for(object_, access_)};
     }
     if (object_.kind == Kind::secret) message = without_encoded_data(message);
+    if (message.find("failed calling webhook") != std::string::npos) {
+        return {"needs_webhook", object_.text(),
+                fmt::format("it cannot be written until a webhook answers: {:.500}", message),
+                "if that webhook is the one behind this proxy, exempt this object or its namespace from it"};
+    }
     return {"api_error", api_.text(),
             fmt::format("the request to {} {} gave {}: {:.500}", verb, object_.text(), reply.status, message),
             reply.status / 100 == 4 && reply.status != 429 ? "remove what the message objects to"

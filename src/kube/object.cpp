@@ -82,6 +82,7 @@ Webhooks webhooks_of(const Json& object, Webhooks extracted) {
 Object object_of(const Json& json, Extracted extracted) {
     Object object{.resource_version = text(at(json, "metadata", "resourceVersion")),
                   .webhooks = webhooks_of(json, std::move(extracted.webhooks)),
+                  .type = text(at(json, "type")),
                   .managers = std::move(extracted.managers)};
     for (const auto& [key, index] : at(json, "data").items()) {
         if (index.is_number_unsigned() && index < extracted.values.size())

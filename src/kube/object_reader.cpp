@@ -60,6 +60,7 @@ std::vector<JsonShape> object_members() {
             {"webhooks", {webhook_shape(JsonShape::each_element, "admissionReviewVersions", webhook_tag)}},
             {"spec", {conversion}},
             {"data", {{JsonShape::each_member, {}, 2 * largest_data, value_tag}}},
+            {"type"},
             {"code"},
             {"message"}};
 }

@@ -47,10 +47,16 @@ bool Patcher::is_ready() const {
     return !is_pending() && state_ != State::backing_off && allowance_from_ <= loop_.now();
 }
 
+bool Patcher::is_throttled() const {
+    return allowance_from_ > loop_.now() - 2 * write_interval;
+}
+
 // Unlike a POST, an apply names the object in its path, so a role can allow it for one name alone.
 void Patcher::create_empty_secret() {
-    const Json secret = {
-        {"apiVersion", "v1"}, {"kind", "Secret"}, {"metadata", {{"name", watch_.object().name}}}};
+    Json secret = {{"apiVersion", "v1"}, {"kind", "Secret"}, {"metadata", {{"name", watch_.object().name}}}};
+    // The type cannot be changed later, so a manifest that is applied again needs it as it was.
+    if (const auto& last = watch_.state().object; last && last->type == "kubernetes.io/tls")
+        secret.update({{"type", last->type}, {"data", {{"tls.crt", ""}, {"tls.key", ""}}}});
     send("apply-patch+yaml", secret.dump(), "create", "created it");
 }
 
@@ -95,7 +101,7 @@ void Patcher::on_reply(const Result<Client::Reply>& reply, std::string_view verb
                        const std::string& summary) {
     const int status = reply ? reply->status : 0;
     if (status / 100 == 2) {
-        has_patched_ = true;
+        ++patches_;
         log::info("issuer wrote", {{"object", watch_.object().text()}, {"change", summary}});
     }
     // Someone else has changed or deleted the object first, as replicas do all the time.

@@ -30,7 +30,8 @@ Result<std::vector<std::string>> selected_names(const std::vector<std::string>& 
                    sought.empty()
                        ? "it lists webhooks of several hosts: " + join(hosts)
                        : "its webhooks are for " + join(hosts) + ", and none is for " + join(sought),
-                   "set name to the host that this proxy serves, and have the certificate cover it"};
+                   "set name to the host that this proxy serves, and have the certificate cover it; or "
+                   "restart, to take the only host"};
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "hookgate/base/atomic_folder.h"
 
+#include <unistd.h>
+
 #include <fstream>
 #include <set>
 
@@ -51,4 +53,22 @@ TEST_CASE("an atomic folder overwrites only what it made or was told to adopt") 
 
     CHECK_FALSE(folder->replace({{"plain", "new"}}, {}, {{"plain", "old"}}));
     CHECK(*folder->read({"plain"}) == Files{{"plain", "new"}});
+}
+
+TEST_CASE("in another user's sticky folder, no name needs a link to be followed") {
+    const TemporaryFolder temporary;
+    if (chown(temporary.top.c_str(), 65534, 65534) != 0) {
+        WARN("only root can give a folder away");
+        return;
+    }
+    fs::permissions(temporary.top, fs::perms(01777));
+    const Result<AtomicFolder> folder = AtomicFolder::lock(temporary.top, 0755);
+    std::ofstream(temporary.top / "notes") << "mine";
+    CHECK_FALSE(folder->replace({{"one", "1"}, {"two", "2"}}));
+    CHECK_FALSE(folder->replace({{"two", "22"}}));
+    CHECK(folder->replace({{"notes", ""}}).value().code == "foreign_file");
+
+    CHECK_FALSE(fs::is_symlink(temporary.top / "two"));
+    CHECK(*folder->read({"one", "two", "..data/two"}) == Files{{"two", "22"}, {"..data/two", "22"}});
+    CHECK(std::distance(fs::directory_iterator(temporary.top), fs::directory_iterator()) == 4);
 }

@@ -144,6 +144,15 @@ def test_a_restart_keeps_a_good_export_and_a_late_certificate_comes_on_time(hook
     assert time.time() > starts
 
 
+def test_the_export_leaves_an_issuers_folder_alone(hookgate, secret, options, ca, tmp_path):
+    assert hookgate.serve(issue=True, cert_dir=tmp_path / "issued").stop() == 0
+    files = files_in(tmp_path / "issued")
+    secret.write(ca.issue().files())
+    hookgate.serve(**options, cert_export=tmp_path / "issued").wait_metric("degraded", 1,
+                                                                           reason="foreign_file")
+    assert files_in(tmp_path / "issued") == files
+
+
 def test_the_export_overwrites_no_file_of_anyone_else(hookgate, secret, options, ca, tmp_path):
     (export := tmp_path / "export").mkdir()
     (export / "tls.crt").write_text("mine")

@@ -9,6 +9,7 @@ from harness.kube import CRDS, RBAC, Secret, Webhook, encode, rule
 from harness.pki import Authority
 from harness.ports import free_port
 from harness.proxy import run
+from harness.sites import SettingsFile
 from harness.waiting import stays, wait_until
 
 BEGIN = b"-----BEGIN CERTIFICATE-----"
@@ -138,6 +139,7 @@ def test_what_a_manifest_wipes_is_put_back_as_it_was(kube, site):
                  lambda: kube.must("DELETE", site.secret.path)]:
         wipe()
         proxy.wait_until(lambda: (site.secret.read(), site.hook.bundle()) == (files, bundle))
+    assert kube.must("GET", site.secret.path)["type"] == "kubernetes.io/tls"
     for _ in range(2):
         site.set_bundle(stale, "helm")
         proxy.wait_until(lambda: site.hook.bundle() == stale + bundle)
@@ -163,6 +165,9 @@ def test_a_secret_of_another_issuer_is_served_and_never_written(site, ca):
 def test_a_bundle_that_another_issuer_keeps_is_not_fought_over(kube, site, ca):
     proxy = site.start().wait_ready()
     ours = site.hook.bundle()
+    for _ in range(2):
+        site.set_bundle(ca.pem, "cert-rotator")
+        proxy.wait_until(lambda: site.hook.bundle() == ca.pem + ours)
     site.set_bundle(ca.pem, "cert-rotator")
     proxy.wait_unready("kept by the field manager cert-rotator", "CN=test root")
     assert stays(lambda: site.hook.bundle() == ca.pem, 1.5)
@@ -174,6 +179,51 @@ def test_a_bundle_that_another_issuer_keeps_is_not_fought_over(kube, site, ca):
     site.set_bundle(b"", "cainjector")
     proxy.wait_until(lambda: "kept by cert-manager" in proxy.probe("/readyz").text)
     assert stays(lambda: site.hook.bundle() == b"", 1.5)
+
+
+def test_something_that_undoes_every_write_is_slowed_down_and_reported(site):
+    proxy = site.start().wait_ready()
+
+    def undo():
+        site.set_bundle(b"", "argocd-controller")
+        return "again and again" in str(proxy.status())
+
+    proxy.wait_until(undo)
+    assert len(proxy.lines("issuer wrote", site.hook.reference)) < 45
+
+
+def test_a_deleted_object_does_not_hold_back_a_new_ca(kube, site, own):
+    mutating = Webhook(kube, site.port, b"", "mutating")
+    mutating.object["webhooks"].append({**mutating.object["webhooks"][0], "name": "second.example.com"})
+    site.references.append(own(mutating).reference)
+    proxy = site.start().wait_ready()
+    proxy.wait_until(mutating.bundle)
+    first = served(proxy)
+    kube.must("DELETE", mutating.path)
+    site.secret.annotate("hookgate/renew", "ca")
+    proxy.wait_until(lambda: served(proxy) != first)
+    site.hook.wait_admitted()
+
+
+def test_a_reload_from_files_to_issue_closes_nothing(hookgate, site, ca, certs, backend, tmp_path):
+    site.set_bundle(ca.pem, "kubectl")
+    options = {**site.options(), "backend": backend.url}
+    settings = SettingsFile(tmp_path)
+    settings.write(**{**options, "issue": None, "cert_secret": None}, cert_dir=certs.path)
+    proxy = hookgate.serve(config=settings.path, port=site.port)
+    settings.reload(proxy, **options)
+    assert "hookgate CA" in proxy.site()["certificate"]["served"]["issuer"]
+    site.hook.wait_admitted()
+    assert proxy.lines("port closed") == []
+
+
+def test_a_webhook_that_guards_its_own_secret_is_told_to_exempt_it(kube, site):
+    site.secret.write({}, labels={"hook": site.hook.name})
+    change = {"op": "add", "path": "/webhooks/0/rules/-", "value": {
+        "apiGroups": [""], "apiVersions": ["v1"], "resources": ["secrets"], "operations": ["UPDATE"]}}
+    kube.must("PATCH", site.hook.path, [change])
+    wait_until(lambda: kube.request("PATCH", f"{site.secret.path}?dryRun=All", {}).status != 200)
+    site.start().wait_unready("exempt this object or its namespace")
 
 
 def test_each_missing_verb_is_named(kube, site):

@@ -79,6 +79,15 @@ private:
     Date date() const { return start_ + now_; }
 
     void disturb() {
+        last_write_ = now_;
+        if (below(8) == 0) {
+            // Calls fail from here until it is mended, whatever the issuer does.
+            History<Anchors>& wiped = bundles_[below(bundle_count)];
+            wiped.compare_and_swap(wiped.version(), {}, now_);
+            is_up_ = false;
+            up_by_ = now_ + 60s;
+            return;
+        }
         Secret changed = secret();
         switch (below(5)) {
             case 0: changed.request = Planner::Request::certificate; break;
@@ -90,7 +99,6 @@ private:
                 for (Replica& replica : replicas_) crash(replica);
         }
         secret_.compare_and_swap(secret_.version(), changed, now_);
-        last_write_ = now_;
     }
 
     void crash(Replica& replica) { replica = {.clock_error = seconds(below(41)) - 20s}; }
@@ -158,8 +166,8 @@ private:
             }
         }
         CAPTURE(now_.count());
-        REQUIRE((is_trusted || (!has_started_ && now_ < 30s)));
-        has_started_ = has_started_ || is_trusted;
+        REQUIRE((is_trusted || (!is_up_ && now_ < up_by_)));
+        is_up_ = is_up_ || is_trusted;
     }
 
     bool has_issuer(const Anchors& bundle, X509* leaf) const {
@@ -187,7 +195,8 @@ private:
     std::array<History<Anchors>, bundle_count> bundles_;
     std::map<size_t, tls::Ref<X509>> leaves_;
     std::set<std::string> signers_;
-    bool has_started_ = false;
+    bool is_up_ = false;
+    seconds up_by_ = 30s;
 };
 
 void require_healed(Model& model) {

@@ -61,11 +61,38 @@ TEST_CASE("a certificate is renewed with a third of its life left, and after a c
     CHECK(host.settle().leaf.value().key != first.leaf.value().key);
     CHECK(host.settle().authorities == first.authorities);
 
-    for (const days jump : {days(-30), days(-400), days(9000)}) {
+    for (const days jump : {days(-30), days(9000)}) {
         host.date += jump;
         CHECK(host.settle().leaf.value().is_valid(host.date));
         CHECK(host.settle().find(Role::current)->is_valid(host.date));
     }
+}
+
+TEST_CASE("a clock that is behind costs no CA") {
+    Host host;
+    const issuer::Record first = host.settle();
+    CHECK_FALSE(host.planner.clock_problem(host.date));
+    host.date -= 2h;
+    CHECK(host.settle() == first);
+    CHECK(host.planner.clock_problem(host.date).value().code == "clock_behind");
+}
+
+TEST_CASE("a request for a new CA drops every key that was stored, and is not left for later") {
+    Host host;
+    host.settle();
+    host.date += days(2401);
+    const issuer::Anchors leaked = host.settle().trusted();
+    REQUIRE(leaked.size() == 2);
+    host.planner.observe({host.files, {"hook.example"}, Planner::Request::authority}, host.now);
+    host.files = host.planner.next_write(host.now, host.date).value().files;
+    for (int steps = 0; steps < 2; ++steps) {
+        host.settle();
+        host.now += issuer::overlap_time;
+        host.date += issuer::overlap_time;
+    }
+    const issuer::Anchors trusted = host.settle().trusted();
+    REQUIRE(trusted.size() == 1);
+    CHECK_FALSE(issuer::contains(leaked, trusted.front()));
 }
 
 TEST_CASE("with no bundle to watch, ca.crt has the next CA for over a year before it signs") {
@@ -103,7 +130,7 @@ TEST_CASE("files of another issuer, and a record that is newer or damaged, are l
     }
     host.files = good;
     host.files.erase("issuer.json");
-    CHECK(host.refusal() == "other_issuer");
+    CHECK(host.refusal() == "record_missing");
 
     host.files["issuer.json"] = R"({"version": 2, "anything": true})";
     CHECK(host.refusal() == "record_newer");

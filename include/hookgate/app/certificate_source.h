@@ -28,8 +28,10 @@ public:
     /// Whether a backend that needs `cert-export` may start.
     bool has_exported() const { return !exporter_ || exporter_->state().has_exported; }
 
-    /// Says that the issuer is on its way to a certificate, if it is.
+    /// Why there is no certificate to serve, where the issuer knows better than the reloader.
     std::optional<Problem> progress(const certs::CertificateReloader& reloader) const;
+    /// That callers need a new ca.crt, where hookgate cannot give it to them.
+    std::optional<Problem> notice() const;
     /// Of the issuer and the export. None shuts the gate by itself.
     Reasons faults() const;
 
@@ -42,6 +44,7 @@ private:
 
     config::Certificate settings_;
     bool is_dry_run_;
+    bool keeps_bundles_;
     std::shared_ptr<kube::Watch> secret_;
     std::shared_ptr<certs::Exporter> exporter_;
     std::unique_ptr<issuer::Issuer> issuer_;

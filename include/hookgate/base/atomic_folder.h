@@ -13,6 +13,9 @@ namespace hookgate {
 /// A folder whose files change all at once, laid out as the kubelet does it: each name is a link into
 /// `..data`, which is a link to the folder of the present files. Other processes are locked out for as long
 /// as this object lives. Everything here waits for the disk, so call it off the loop.
+///
+/// In another user's sticky folder, such as an emptyDir in memory, fs.protected_symlinks lets nobody but us
+/// follow our links. There each name is a hard link, and they change one right after the other.
 class AtomicFolder {
 public:
     /// Makes the folder, with this mode, if it is missing.
@@ -31,11 +34,12 @@ public:
 private:
     AtomicFolder(std::string path, Descriptor folder) : path_(std::move(path)), folder_(std::move(folder)) {}
 
-    enum class Entry { missing, own_link, regular, other };
+    enum class Entry { missing, own, regular, folder, other };
 
     Entry entry(const std::string& name) const;
     bool swap_in(const Files& files, const std::vector<std::string>& secret) const;
-    bool link(const std::string& name, const std::string& target) const;
+    bool needs_hard_links() const;
+    bool link(const std::string& name, const std::string& target, bool is_hard = false) const;
     void remove_leftovers(const Files& files, const std::string& generation) const;
 
     std::string path_;

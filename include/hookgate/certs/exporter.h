@@ -11,6 +11,9 @@
 
 namespace hookgate::certs {
 
+/// It holds the key of the CA that `issue` makes, and is never exported.
+inline const std::string issuer_record_file = "issuer.json";
+
 /// Keeps a copy of a Secret's keys in a folder, for a backend that serves TLS itself. It does not wait for
 /// the gate or a caBundle, since the backend may be what fills that. It only never puts a bad pair in the
 /// place of a good one.

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "hookgate/issuer/issuer.h"
+#include "hookgate/issuer/rivals.h"
 #include "hookgate/kube/patcher.h"
 
 namespace hookgate::issuer {
@@ -32,21 +33,23 @@ private:
         kube::Watch::State seen;
         kube::Patcher patcher;
         std::optional<Problem> refusal;  ///< Why it is left alone.
+        bool is_throttled = false;
 
         // Of a webhook configuration.
         std::map<size_t, std::shared_ptr<const Anchors>> bundles;  ///< Of our webhooks, by their index.
-        bool has_trusted_us = false;
+        RivalDetector rivals;
     };
 
     void on_patcher();
-    bool catch_up(const std::vector<std::string>& hosts);
+    bool observe_changes(const std::vector<std::string>& hosts);
     void observe();
     Planner::Observation observe_secret();
     void observe_bundles(Target& target) const;
     void look_for_rival(Target& target) const;
+    bool has_own_ca(const Anchors& bundle) const;
     std::optional<Problem> secret_refusal(const kube::Object& secret) const;
 
-    void act();
+    void reconcile();
     bool write_secret();
     bool write_bundles(Target& target);
     /// Whether a change that is due should be sent now.
@@ -61,6 +64,7 @@ private:
     Planner planner_;
     Activity activity_ = Activity::starting;
     std::optional<Problem> bad_request_;
+    std::optional<Problem> clock_problem_;
     Target secret_;
     std::list<Target> configs_;
     net::Timer tick_;

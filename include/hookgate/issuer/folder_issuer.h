@@ -19,7 +19,7 @@ public:
 
 private:
     void on_contents(const certs::Contents& contents);
-    void act();
+    void reconcile();
     void set_activity(Activity activity);
 
     certs::FileWatch& files_;
@@ -33,6 +33,7 @@ private:
     Instant settled_at_;
     Activity activity_ = Activity::starting;
     std::optional<Problem> read_problem_;
+    std::optional<Problem> clock_problem_;
     std::optional<Problem> write_problem_;
 
     net::Job job_;

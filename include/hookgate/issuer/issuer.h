@@ -18,6 +18,7 @@ public:
     enum class Activity {
         starting,  ///< It has not yet seen all that it needs.
         writing,   ///< A write is due or under way, and has not failed.
+        waiting,   ///< There is no certificate yet, and one will be issued within `propagation_time`.
         idle,
     };
 

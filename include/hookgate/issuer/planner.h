@@ -16,6 +16,12 @@ constexpr std::chrono::seconds overlap_time{120};
 /// A CA lasts this many of its certificates' lifetimes.
 constexpr int lifetimes_of_authority = 40;
 
+/// When the next CA takes over from this one, where no bundle shows what callers trust. They get half of the
+/// time that is left when it is made.
+inline Date scheduled_switch(const Credential& current) {
+    return current.not_after - (current.not_after - current.not_before) / 6;
+}
+
 /// Decides what one replica should write next, from what it sees. It does no I/O.
 ///
 /// Replicas need no leader, because each write is safe alone. The record changes only by compare-and-swap.
@@ -52,6 +58,10 @@ public:
 
     /// Why the files must be left alone.
     const std::optional<Problem>& problem() const { return problem_; }
+    /// Set while the CA is not valid yet. It is not replaced for that, since a clock is often behind at boot.
+    std::optional<Problem> clock_problem(Date date) const;
+    /// Whether only `propagation_time` stands in the way of the first leaf.
+    bool awaits_first_leaf(Instant now) const;
     /// Whether one is stored, or can be restored.
     bool has_record() const { return record_.has_value(); }
     /// Null unless the files hold one.
@@ -59,7 +69,7 @@ public:
 
 private:
     /// When something was first seen, for as long as it stays the same.
-    struct Sighting {
+    struct FirstSeen {
         std::string certificate;
         Instant since;
 
@@ -95,8 +105,8 @@ private:
     bool is_wiped_ = false;  ///< Some file that the record fills is missing or empty.
     std::optional<Problem> record_problem_;
     std::optional<Problem> problem_;
-    Sighting next_trusted_;  ///< The next CA, in every bundle.
-    Sighting current_;
+    FirstSeen next_trusted_;  ///< The next CA, in every bundle.
+    FirstSeen current_;
 };
 
 }  // namespace hookgate::issuer

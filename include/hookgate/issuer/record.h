@@ -4,14 +4,14 @@
 #include <string>
 #include <vector>
 
-#include "hookgate/base/file.h"
+#include "hookgate/certs/exporter.h"
 #include "hookgate/issuer/credential.h"
 
 /// What the issuer stores. This is users' data: docs/issuing.md gives the format, and any change to it needs
 /// a new version and a migration.
 namespace hookgate::issuer {
 
-inline const std::string record_file = "issuer.json";
+inline const std::string record_file = certs::issuer_record_file;
 /// The record, and the files that follow from it.
 inline const std::vector<std::string> stored_files = {record_file, "tls.crt", "tls.key", "ca.crt"};
 inline const std::vector<std::string> private_files = {record_file, "tls.key"};
@@ -36,6 +36,7 @@ struct Authority {
 struct Record {
     std::vector<Authority> authorities;
     std::optional<Credential> leaf;
+    bool is_change_requested = false;  ///< Someone asked for the next CA, so the current one may have leaked.
 
     /// The first in that role, or null.
     const Credential* find(Role role) const;

@@ -56,7 +56,8 @@ constexpr std::string_view field_manager = "hookgate";
 struct Object {
     std::string resource_version;
     Webhooks webhooks;
-    Files data;  ///< A Secret's, decoded.
+    std::string type;  ///< A Secret's.
+    Files data;        ///< A Secret's, decoded.
     /// Only those named above.
     std::map<std::string, std::string, std::less<>> annotations;
     /// The field managers that own a caBundle, or tls.crt.

@@ -19,7 +19,10 @@ public:
     bool is_ready() const;
     /// Whether a change has been sent, and is expected to show in the watch.
     bool is_pending() const;
-    bool has_patched() const { return has_patched_; }
+    /// Whether changes have come so often that they are being slowed down.
+    bool is_throttled() const;
+    /// How many changes it has made.
+    unsigned patches() const { return patches_; }
     /// Why the last change failed.
     const std::optional<Problem>& problem() const { return problem_; }
     /// For when the change that failed is not needed any more.
@@ -48,7 +51,7 @@ private:
     net::Callback on_change_;
     State state_ = State::ready;
     std::string patched_version_;
-    bool has_patched_ = false;
+    unsigned patches_ = 0;
     std::optional<Problem> problem_;
     Instant
         allowance_from_;  ///< Each write moves it on, so that it passes the present if they come too often.

@@ -107,6 +107,15 @@ def test_a_lost_file_is_restored_and_an_emptied_folder_starts_again(hookgate, fo
     assert served(proxy, folder) and files_in(folder)["ca.crt"] != files["ca.crt"]
 
 
+@pytest.mark.parametrize("copy", ["-a", "-rL"])
+def test_a_copy_of_the_folder_goes_on_with_the_same_ca(hookgate, folder, tmp_path, copy):
+    assert hookgate.serve(issue=True, cert_dir=folder).stop() == 0
+    subprocess.run(["cp", copy, folder, tmp_path / "copy"], check=True)
+    proxy = hookgate.serve(issue=True, cert_dir=tmp_path / "copy", name="new.example")
+    assert served(proxy, folder, "new.example")
+    assert len(os.listdir(tmp_path / "copy")) == len(os.listdir(folder))
+
+
 def test_a_stored_record_of_version_1_is_taken_up(hookgate, folder):
     """The sample has a CA in each role. They last until 2116, and its leaf is for another name."""
     folder.mkdir(parents=True)
@@ -114,6 +123,7 @@ def test_a_stored_record_of_version_1_is_taken_up(hookgate, folder):
     stored = json.loads(SAMPLE.read_text())["authorities"]
     proxy = hookgate.serve(issue=True, cert_dir=folder, name="localhost")
     assert json.loads((folder / "issuer.json").read_text())["authorities"] == stored
+    assert "a new CA takes over at" in str(proxy.site()["warnings"])
     [current] = [each["certificate"] for each in stored if each["role"] == "current"]
     assert proxy.served(ssl.create_default_context(cadata=current), name="localhost")
 

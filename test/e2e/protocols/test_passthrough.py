@@ -48,10 +48,11 @@ def options(webhook, ca, tmp_path):
             "ca": ca.save(tmp_path / "ca.crt")}
 
 
-def test_the_port_waits_for_the_backend_its_certificate_and_its_routes(hookgate, webhook, options, ca, identity):
+def test_the_port_waits_for_the_backend_its_certificate_and_routes(hookgate, webhook, options, ca, identity):
     proxy = hookgate.start(**options)
     proxy.wait_unready("connection refused")
-    for wrong, words in [(Authority("other").issue(), "not trusted"), (ca.issue(names=["a.example"]), "does not cover"),
+    for wrong, words in [(Authority("other").issue(), "not trusted"),
+                         (ca.issue(names=["a.example"]), "does not cover"),
                          (ca.issue(starts=-100, ends=-10), "expired")]:
         webhook.present(wrong)
         if words == "not trusted":
@@ -88,7 +89,7 @@ def test_a_bundle_and_a_certificate_that_change_together_close_nothing(hookgate,
     for version in "234":
         webhook.present(renewed := (new_ca := Authority("next")).issue())
         watch.event("MODIFIED", webhooks(client_config(new_ca.pem), version=version))
-        proxy.wait_until(lambda: (proxy.site()["certificate"]["served"] or {}).get("fingerprint") == renewed.fingerprint)
+        proxy.wait_log("certificate loaded", renewed.fingerprint)
     assert proxy.lines("port closed") == []
     watch.event("MODIFIED", webhooks(client_config(ca.pem), version="5"))
     proxy.wait_unready("not trusted by the caBundle")
@@ -140,7 +141,8 @@ def test_a_caller_that_closes_its_side_still_gets_the_reply(hookgate, webhook, o
 
 def test_the_limits_hold(hookgate, webhook, options):
     webhook.start()
-    proxy = hookgate.serve(**options, allow_from="127.0.0.1", forwarded_from="127.0.0.9", idle_timeout="300ms")
+    proxy = hookgate.serve(**options, allow_from="127.0.0.1", forwarded_from="127.0.0.9",
+                           idle_timeout="300ms")
     with pytest.raises(OSError):
         proxy.connect(source="127.0.0.9")
     assert proxy.metric("handshake_failures_total", cause="source_denied") == 1
@@ -178,7 +180,7 @@ def test_a_drain_leaves_open_connections_to_the_backend(hookgate, webhook, optio
     assert proxy.wait_exit() == 0
 
 
-def test_a_reload_keeps_tunnels_and_cannot_change_the_mode(hookgate, webhook, options, certs, backend, tmp_path):
+def test_a_reload_keeps_tunnels_and_the_mode(hookgate, webhook, options, certs, backend, tmp_path):
     webhook.start()
     settings = SettingsFile(tmp_path)
     settings.write(**options, no_route_check=True)
@@ -200,7 +202,8 @@ def test_check_validates_what_the_backend_presents(webhook, options):
 
 @pytest.mark.parametrize("change, complaint", [
     ({"backend": "http://127.0.0.1:1"}, "which serves TLS"), ({"cert_dir": "a"}, "backend's own certificate"),
-    ({"client_ca": "a"}, "cannot read what callers send"), ({"backend_insecure": True}, "as its callers would")])
+    ({"client_ca": "a"}, "cannot read what callers send"),
+    ({"backend_insecure": True}, "as its callers would")])
 def test_options_that_it_cannot_keep(options, change, complaint):
     result = run("check", **{**options, **change})
     assert result.returncode == 2 and complaint in result.stderr
