@@ -45,3 +45,20 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Callers reject the certificate of {{ $labels.site }}. Compare its CA and names with theirs."
+
+      - alert: HookgateAdmissionsFail
+        # A denial is the webhook doing its job. These are the calls for which failurePolicy decides.
+        expr: |
+          sum by (site, route) (rate(hookgate_admissions_total{verdict="failed", route!="other"}[5m]))
+            > 0.01 * sum by (site, route) (rate(hookgate_admissions_total[5m]))
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "Over 1% of the calls to {{ $labels.site }}{{ $labels.route }} get no verdict. See the webhook's log."
+
+      - alert: HookgateAdmissionsTimeOut
+        expr: sum by (site, route) (rate(hookgate_admission_timeouts_total[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Calls to {{ $labels.site }}{{ $labels.route }} outlast their timeoutSeconds."

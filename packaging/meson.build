@@ -14,7 +14,7 @@ install_data('systemd/sysusers.conf', rename: 'hookgate.conf', install_dir: 'lib
 # Nothing goes to /etc, where installing again would overwrite the user's settings.
 shared = get_option('datadir') / 'hookgate'
 install_subdir('../conf', strip_directory: true, install_dir: shared)
-install_data('systemd/root-owned-keys.conf', 'alerts.yaml', install_dir: shared)
+install_data('systemd/root-owned-keys.conf', 'alerts.yaml', 'dashboard.json', install_dir: shared)
 
 if meson.can_run_host_binaries()
   from_help = [find_program('python3'), files('from_help.py'), hookgate]

@@ -8,6 +8,7 @@ sources += files(
   'probe_client.cpp',
   'probes.cpp',
   'report.cpp',
+  'report_json.cpp',
   'resources.cpp',
   'serve.cpp',
   'site_controller.cpp',

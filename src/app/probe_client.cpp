@@ -20,19 +20,11 @@ upstream::Destination destination_of(const config::ListenAddress& listen) {
 }  // namespace
 
 Result<upstream::Fetch::Reply> ask_proxy(const config::ListenAddress& listen, std::string path) {
-    net::Loop loop;
-    upstream::Fetch::Reply answer;
-    const auto fetch = net::make_owned<upstream::Fetch>(loop, destination_of(listen),
-                                                        upstream::Fetch::Request{.method = "GET",
+    upstream::Fetch::Reply answer = upstream::fetch_now(destination_of(listen), {.method = "GET",
                                                                                  .target = std::move(path),
                                                                                  .host = "localhost",
                                                                                  .timeout = time_to_answer,
-                                                                                 .body_kept = 64 * MiB},
-                                                        [&](upstream::Fetch::Reply reply) {
-                                                            answer = std::move(reply);
-                                                            loop.stop();
-                                                        });
-    loop.run();
+                                                                                 .body_kept = 64 * MiB});
     if (!answer.failure) return answer;
     return Problem{"", listen.text(), "no proxy answers: " + answer.failure->why,
                    "start hookgate, or name its port with --probe-listen or --config"};

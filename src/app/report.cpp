@@ -2,19 +2,14 @@
 
 #include <unistd.h>
 
-#include <nlohmann/json.hpp>
-
 #include "hookgate/app/commands.h"
+#include "hookgate/app/report_json.h"
 #include "hookgate/base/text.h"
 
 namespace hookgate::app {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
-std::string dump(const Json& json) {
-    return json.dump(2, ' ', true, Json::error_handler_t::replace) + "\n";
-}
+using app::json_of;
 
 Problem as_shown(Problem problem, Paths paths) {
     if (paths == Paths::hidden && !problem.why_without_paths.empty())
@@ -28,22 +23,6 @@ std::vector<std::string> lines_of(const Reasons& reasons, Paths paths) {
     for (const Reason& reason : reasons)
         lines.push_back(Reason{reason.condition, as_shown(reason.problem, paths)}.text());
     return lines;
-}
-
-Json json_of(const std::optional<Problem>& problem) {
-    if (!problem) return nullptr;
-    return {{"code", problem->code}, {"where", problem->where}, {"why", problem->why}, {"fix", problem->fix}};
-}
-
-Json json_of(const certs::Summary& summary) {
-    return {{"subject", summary.subject},
-            {"issuer", summary.issuer},
-            {"serial", summary.serial},
-            {"fingerprint", summary.fingerprint},
-            {"key", summary.key},
-            {"names", summary.names},
-            {"not_before", date_text(summary.not_before)},
-            {"not_after", date_text(summary.not_after)}};
 }
 
 Json json_of(const certs::CertificateReloader::State& certificate) {

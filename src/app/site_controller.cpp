@@ -321,15 +321,9 @@ Reasons SiteController::warnings() const {
     };
     const certs::SharedIdentity& served = certificate().served;
     add("certificate", served != nullptr, certificate().problem);
-    if (const certs::Term* const ending = served ? served->summary.ending(today()) : nullptr) {
-        const bool is_leaf = ending->authority.empty();
-        warnings.push_back({"certificate",
-                            {"ends_soon", settings_->certificate.cert,
-                             (is_leaf ? "it" : "the issuer " + ending->authority) + " expires at " +
-                                 date_text(ending->not_after),
-                             is_leaf ? "renew it, and see why that has not happened"
-                                     : "renew that CA, or have the certificate issued by its successor"}});
-    }
+    if (served)
+        add("certificate", true,
+            certs::ending_problem(served->summary, settings_->certificate.cert, today()));
     const auto add_trust = [&](std::string_view condition, const certs::BundleReloader* trust) {
         if (trust != nullptr) add(condition, trust->state().bundle != nullptr, trust->state().problem);
     };

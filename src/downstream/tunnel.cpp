@@ -43,6 +43,8 @@ void Tunnel::close() {
 // Finding the backend
 
 void Tunnel::dispatch() {
+    // After a reload, the site may not know its backend yet.
+    if (site_.backends.empty()) return give_up_.schedule();
     attempt_.set_target(site_.backends.front(), upstream::Route::none);
     attempt_.readiness() == Readiness::ready ? attempt_.start(true) : attempt_.hold();
     if (attempt_.state() == Attempt::State::sending) on_connected();

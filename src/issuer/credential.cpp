@@ -11,6 +11,7 @@
 
 #include "hookgate/base/ip.h"
 #include "hookgate/certs/x509.h"
+#include "hookgate/config/addresses.h"
 
 namespace hookgate::issuer {
 namespace {
@@ -139,7 +140,16 @@ std::optional<Credential> read_credential(const std::string& certificate, const 
         parsed && (key.empty() || (parsed_key && EVP_PKEY_is_a(parsed_key.get(), "EC") == 1 &&
                                    X509_check_private_key(parsed.get(), parsed_key.get()) == 1));
     ERR_clear_error();
-    return is_sound ? std::optional(describe(parsed.get(), key)) : std::nullopt;
+    if (!is_sound) return std::nullopt;
+    // Its names and its key's identifier may go into a new certificate.
+    Credential credential = describe(parsed.get(), key);
+    const auto is_name = [](const std::string& name) {
+        return static_cast<bool>(config::parse_site_name(name));
+    };
+    const bool is_usable =
+        key.empty() || (X509_get0_subject_key_id(parsed.get()) != nullptr &&
+                        std::all_of(credential.names.begin(), credential.names.end(), is_name));
+    return is_usable ? std::optional(std::move(credential)) : std::nullopt;
 }
 
 Anchors anchors_in(const certs::Bundle& bundle) {

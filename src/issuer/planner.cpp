@@ -12,7 +12,17 @@ constexpr size_t most_retired = 8;
 /// A manifest gives a key that it must list, but does not fill, as nothing or as a line end.
 std::string_view content_of(const Files& files, std::string_view name) {
     const auto found = files.find(name);
-    return found == files.end() ? "" : trim(found->second);
+    return found == files.end() ? "" : trim(certs::without_byte_order_mark(found->second));
+}
+
+/// A copy may have come back with other line ends.
+bool is_same_pem(std::string_view a, std::string_view b) {
+    const auto packed = [](std::string_view pem) {
+        std::string text(pem);
+        std::erase_if(text, [](char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\n'; });
+        return text;
+    };
+    return packed(a) == packed(b);
 }
 
 bool is_usable(const Credential* authority, Date date) {
@@ -83,7 +93,7 @@ void Planner::read_record(const Files& before) {
 std::optional<Problem> Planner::foreign_file(const Files& expected) const {
     for (const std::string& name : stored_files) {
         const std::string_view found = content_of(observed_.files, name);
-        if (name == record_file || found.empty() || found == content_of(expected, name)) continue;
+        if (name == record_file || found.empty() || is_same_pem(found, content_of(expected, name))) continue;
         std::string why =
             "its " + name + " is not hookgate's, so hookgate leaves it alone and renews nothing";
         const auto decoded = certs::decode(found, name, {.max_objects = 256});

@@ -64,6 +64,13 @@ uint64_t number_in(std::string_view text) {
     return number;
 }
 
+std::string collection_of(const config::KubeObject& object) {
+    if (object.kind == Kind::secret)
+        return fmt::format("/api/v1/namespaces/{}/secrets", object.kube_namespace);
+    const Resource resource = resource_of(object.kind);
+    return fmt::format("/apis/{}/v1/{}", resource.group, resource.plural);
+}
+
 Client::Client(net::Loop& loop, config::Cluster cluster, config::KubeObject object, Access access)
     : loop_(loop),
       cluster_(std::move(cluster)),
@@ -75,13 +82,6 @@ Client::Client(net::Loop& loop, config::Cluster cluster, config::KubeObject obje
                     if (std::exchange(awaits_address_, false)) connect();
                 }),
       job_(loop) {}
-
-std::string Client::collection_path() const {
-    if (object_.kind == Kind::secret)
-        return fmt::format("/api/v1/namespaces/{}/secrets", object_.kube_namespace);
-    const Resource resource = resource_of(object_.kind);
-    return fmt::format("/apis/{}/v1/{}", resource.group, resource.plural);
-}
 
 // The credentials are read for each request, because the token rotates.
 void Client::send(Request request, std::function<void(Result<Reply>)> on_done) {

@@ -116,7 +116,11 @@ std::optional<Webhook> parse_webhook(std::string_view json, bool converts) {
         .bundle_digest = digest.is_number_unsigned() ? digest.get<size_t>() : 0};
     webhook.has_ca_bundle = webhook.bundle_digest != 0;
     if (const Json& service = at(config, "service"); service.is_object()) {
-        webhook.host = text(at(service, "name")) + "." + text(at(service, "namespace")) + ".svc";
+        ServicePort& port =
+            webhook.service.emplace(ServicePort{text(at(service, "namespace")), text(at(service, "name"))});
+        if (const Json& number = at(service, "port"); number.is_number_unsigned())
+            port.port = number.get<uint16_t>();
+        webhook.host = port.host();
         webhook.path = path_as_called(text(at(service, "path")));
     } else {
         const std::string url = text(at(config, "url"));

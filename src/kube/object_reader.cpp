@@ -31,7 +31,7 @@ enum Tag {
 };
 
 JsonShape webhook_shape(std::string_view key, std::string_view versions, Tag tag) {
-    const JsonShape service{"service", {{"name"}, {"namespace"}, {"path"}}};
+    const JsonShape service{"service", {{"name"}, {"namespace"}, {"path"}, {"port"}}};
     const JsonShape client{"clientConfig", {{"url"}, service, {"caBundle", {}, largest_bundles, bundle_tag}}};
     return {key,
             {{"name"}, {"failurePolicy"}, client, {versions, {{JsonShape::each_element}}}},

@@ -57,7 +57,7 @@ void Patcher::create_empty_secret() {
     // The type cannot be changed later, so a manifest that is applied again needs it as it was.
     if (const auto& last = watch_.state().object; last && last->type == "kubernetes.io/tls")
         secret.update({{"type", last->type}, {"data", {{"tls.crt", ""}, {"tls.key", ""}}}});
-    send("apply-patch+yaml", secret.dump(), "create", "created it");
+    send("apply-patch+yaml", secret.dump(), "create", "made sure that it exists");
 }
 
 void Patcher::set_data(const Files& files, std::string summary) {

@@ -108,7 +108,7 @@ void Watch::on_got(const Client::Reply& reply) {
 void Watch::watch() {
     const Duration length = client_.jittered(watch_time);
     std::string target = fmt::format("{}?watch=true&fieldSelector=metadata.name%3D{}&timeoutSeconds={}",
-                                     client_.collection_path(), object().name, length / 1s);
+                                     collection_of(object()), object().name, length / 1s);
     if (resource_version_ != any_version) target += "&allowWatchBookmarks=true";
     if (!resource_version_.empty())
         target += "&resourceVersion=" + percent_encoded(resource_version_, "%&#+");

@@ -7,11 +7,24 @@
 
 #include "hookgate/app/commands.h"
 #include "hookgate/base/text.h"
+#include "hookgate/kubectl/check.h"
 
 namespace hookgate::kubectl {
 namespace {
 
 constexpr int wrong_usage = 2;
+
+void add_check(CLI::App& app, CheckOptions& options, int& exit) {
+    CLI::App& command =
+        *app.add_subcommand("check", "Show whether the API server can call each webhook of the cluster");
+    command.add_flag("--json", options.json, "Print the report as JSON");
+    command.allow_extras();
+    command.footer("Other flags, such as --context and --kubeconfig, go to kubectl.");
+    command.callback([&] {
+        options.kubectl_flags = command.remaining();
+        exit = check(options);
+    });
+}
 
 int run(int argc, const char* const* argv) {
     CLI::App app("Puts hookgate in front of Kubernetes webhooks.", "kubectl-hookgate");
@@ -19,6 +32,8 @@ int run(int argc, const char* const* argv) {
     app.require_subcommand(1);
 
     int exit = 0;  // Each command's callback sets it.
+    CheckOptions check_options;
+    add_check(app, check_options, exit);
 
     try {
         app.parse(argc, argv);

@@ -85,4 +85,15 @@ void Fetch::conclude() {
     on_done_(std::move(reply_));
 }
 
+Fetch::Reply fetch_now(const Destination& destination, Fetch::Request request) {
+    net::Loop loop;
+    Fetch::Reply answer;
+    const auto fetch = net::make_owned<Fetch>(loop, destination, std::move(request), [&](Fetch::Reply reply) {
+        answer = std::move(reply);
+        loop.stop();
+    });
+    loop.run();
+    return answer;
+}
+
 }  // namespace hookgate::upstream

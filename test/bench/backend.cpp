@@ -19,11 +19,20 @@ struct Replies {
     std::string closing;
 };
 
+/// An AdmissionReview, if the size has room for one.
+std::string make_body(size_t size) {
+    const std::string start = R"({"kind":"AdmissionReview","apiVersion":"admission.k8s.io/v1","response":{)"
+                              R"("uid":"705ab4f5-6393-11e8-b7cc-42010a800002","allowed":true,"patch":")";
+    const std::string end = R"("}})";
+    if (size < start.size() + end.size()) return std::string(size, 'x');  // NOLINT(*-braced-init-list)
+    return start + std::string(size - start.size() - end.size(), 'x') + end;
+}
+
 Replies make_replies(size_t size) {
     const std::string head =
         "HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: " + std::to_string(size) +
         "\r\n";
-    const std::string rest = "\r\n" + std::string(size, 'x');
+    const std::string rest = "\r\n" + make_body(size);
     return {head + rest, head + "Connection: close\r\n" + rest};
 }
 

@@ -248,9 +248,23 @@ def cluster(trial):
     yield worst_ms("Of that, after the API server has replied", after_reply, None)
 
 
+def admissions(trial):
+    rig, backend = trial.rig, trial.backend_url()
+    for title, size, connections, logs in [("3 KB", 3000, 50, None), ("3 KB, access log on", 3000, 50, True),
+                                           ("1 MB, access log on", workloads.MB, 8, True)]:
+        work = workloads.Workload("review", title, body=size, connections=connections)
+        pair = {reads: trial.start(CORES[-1:], backend=backend, access_log=logs, admission=reads or None)
+                .wait_ready() for reads in (False, True)}
+        costs = interleaved(rig.options.rounds or 9, pair,
+                            lambda proxy: measure(rig, work, proxy, target(proxy.port)).cpu_us)
+        ratio = statistics.median(costs[True]) / statistics.median(costs[False])
+        yield f"Reading admissions, CPU with ÷ without: {title}", ratio, {"bound": 1.2}
+
+
 PROMISES = {"opening": opening, "swap": swap, "system-calls": system_calls, "check": check, "bundle": bundle,
             "uploads-200": uploads(200, 20, must_finish=True),
-            "uploads-2000": uploads(2000, 50, must_finish=False), "sites": sites, "cluster": cluster}
+            "uploads-2000": uploads(2000, 50, must_finish=False), "sites": sites, "cluster": cluster,
+            "admissions": admissions}
 
 
 def promises(rig):

@@ -35,10 +35,18 @@ class Workload:
 
 
 def review(size):
-    """An AdmissionReview of `size` bytes."""
+    """An AdmissionReview of `size` bytes. If they fit, it has the fields that the API server writes."""
+    kind = {"group": "apps", "version": "v1", "kind": "Deployment"}
+    resource = {"group": "apps", "version": "v1", "resource": "deployments"}
+    user = {"username": "system:serviceaccount:ci:deployer",
+            "groups": ["system:serviceaccounts", "system:authenticated"]}
+    fields = {"uid": "705ab4f5-6393-11e8-b7cc-42010a800002", "kind": kind, "resource": resource,
+              "requestKind": kind, "requestResource": resource, "name": "shop", "namespace": "prod",
+              "operation": "CREATE", "userInfo": user} if size > KB else {}
+
     def padded(padding):
-        request = {"uid": "705ab4f5", "operation": "CREATE", "object": {"data": {"text": "x" * padding}}}
-        return json.dumps({"kind": "AdmissionReview", "request": request}).encode()
+        request = {**fields, "object": {"data": {"text": "x" * padding}}}
+        return json.dumps({"kind": "AdmissionReview", "request": request}, separators=(",", ":")).encode()
     return padded(size - len(padded(0)))
 
 

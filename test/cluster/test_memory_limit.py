@@ -13,6 +13,7 @@ import pytest
 
 from harness.backend import echo
 from harness.crowd import CrowdBackend
+from harness.files import replace_file
 from harness.hosts import Host
 from harness.http2 import Http2
 from harness.kube import Webhook
@@ -85,6 +86,14 @@ def test_200_uploads_behind_a_backend_that_stalls(hookgate, crowd, own, tmp_path
 @pytest.mark.parametrize("streams", [0, 1, 20], ids=["http1", "http2", "multiplexed"])
 def test_20_uploads_of_unknown_length(hookgate, crowd, streams):
     Container(hookgate, crowd).assert_serves(calls=20, size=3_000_000, chunked=True, streams=streams)
+
+
+@pytest.mark.parametrize("calls, size, streams", [(1000, 1000, 0), (200, MIB, 0), (200, MIB, 100)])
+def test_passthrough_to_a_backend_that_stalls(hookgate, crowd, ca, own, tmp_path, calls, size, streams):
+    pair = replace_file(tmp_path / "pair.pem", (identity := ca.issue()).pem + identity.key_pem)
+    backend = own(CrowdBackend(crowd, stall="4s", pair=pair))
+    container = Container(hookgate, crowd, backend=backend, passthrough=True, cert_dir=None)
+    container.assert_serves(calls=calls, size=size, streams=streams)
 
 
 def test_300_slow_but_steady_senders(hookgate, crowd):

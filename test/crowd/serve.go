@@ -1,6 +1,7 @@
 package main
 
 import (
+	"crypto/tls"
 	"flag"
 	"fmt"
 	"hash/crc32"
@@ -17,6 +18,7 @@ const endlessSize = 256 << 20
 func serve(arguments []string) {
 	flags := flag.NewFlagSet("serve", flag.ExitOnError)
 	stall := flags.Duration("stall", 0, "read no body for this long after the first call arrives")
+	pair := flags.String("pair", "", "serve TLS with the chain and the key in this file")
 	check(flags.Parse(arguments))
 
 	var stalled sync.Once
@@ -46,8 +48,14 @@ func serve(arguments []string) {
 	fmt.Println("listening")
 	server := http.Server{ConnState: func(connection net.Conn, state http.ConnState) {
 		if state == http.StateNew {
+			if secured, isTLS := connection.(*tls.Conn); isTLS {
+				connection = secured.NetConn()
+			}
 			connection.(*net.TCPConn).SetWriteBuffer(loopbackSendBuffer)
 		}
 	}}
+	if *pair != "" {
+		check(server.ServeTLS(listener, *pair, *pair))
+	}
 	check(server.Serve(listener))
 }

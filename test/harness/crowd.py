@@ -53,9 +53,9 @@ class Crowd:
 class CrowdBackend(Process):
     """Has the routes /validate and /endless, and listens by the time it is made. See serve.go for `stall`."""
 
-    def __init__(self, crowd, wrapper=(), stall=None):
+    def __init__(self, crowd, wrapper=(), stall=None, pair=None):
         self.port = free_port()
-        self.url = f"http://127.0.0.1:{self.port}"
-        super().__init__([*wrapper, crowd.binary, "serve", *flags(stall=stall), f"127.0.0.1:{self.port}"],
-                         new_log(crowd.folder, "backend"))
+        self.url = f"{'https' if pair else 'http'}://127.0.0.1:{self.port}"
+        words = [*flags(stall=stall, pair=pair), f"127.0.0.1:{self.port}"]
+        super().__init__([*wrapper, crowd.binary, "serve", *words], new_log(crowd.folder, "backend"))
         self.wait_until(lambda: "listening" in self.log)

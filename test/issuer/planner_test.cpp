@@ -119,6 +119,16 @@ TEST_CASE("replicas that need different names agree on a certificate for both") 
     CHECK(host.settle({"a.example"}) == both);
 }
 
+TEST_CASE("files that an editor has saved again are still its own") {
+    Host host;
+    const issuer::Record record = host.settle();
+    for (auto& [name, text] : host.files) {
+        for (size_t at = 0; (at = text.find('\n', at)) != std::string::npos; at += 2) text.insert(at, "\r");
+        text.insert(0, "\xEF\xBB\xBF");
+    }
+    CHECK(host.settle() == record);
+}
+
 TEST_CASE("files of another issuer, and a record that is newer or damaged, are left alone") {
     Host host;
     host.settle();

@@ -105,6 +105,18 @@ def test_waits_without_holding_up_the_boot_then_serves_reloads_and_stops(install
     assert (host.show("Result"), host.show("ExecMainStatus")) == ("success", "0")
 
 
+def test_a_test_host_needs_no_certificate_of_its_own(boot):
+    host = boot()
+    host.run("""sed 's|^no-route-check.*|admission = true\\nroute = "/validate"|' \\
+            /usr/share/hookgate/test-host.toml >/etc/hookgate/hookgate.toml
+        systemctl start --no-block hookgate""")
+    host.start_webhook()
+    call = "curl -sS --cacert /var/lib/hookgate/tls/ca.crt https://localhost:7443/validate"
+    review = """ --json '{"request": {"uid": 1}}'"""
+    assert '"allowed": true' in host.run(f"runuser -u nobody -- {call}{review}")
+    assert host.run("stat -L -c '%U %a' /var/lib/hookgate/tls/tls.key") == "hookgate 600"
+
+
 def test_watchdog_replaces_only_a_stuck_process(boot):
     host = boot()
     host.issue()

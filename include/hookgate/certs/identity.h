@@ -1,9 +1,11 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "hookgate/base/result.h"
 #include "hookgate/base/units.h"
 #include "hookgate/tls/openssl.h"
 
@@ -39,6 +41,9 @@ struct Summary {
 
     bool operator==(const Summary&) const = default;
 };
+
+/// The warning for a chain whose renewal is overdue.
+std::optional<Problem> ending_problem(const Summary& summary, const std::string& where, Date now);
 
 /// A certificate that has passed validation, ready to serve. Immutable, so threads share it.
 struct Identity {

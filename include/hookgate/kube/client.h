@@ -9,6 +9,9 @@
 
 namespace hookgate::kube {
 
+/// The path under which the API server lists objects of its kind.
+std::string collection_of(const config::KubeObject& object);
+
 /// Sends the API server one request at a time, about one object.
 class Client {
 public:
@@ -34,8 +37,7 @@ public:
     const config::Cluster& cluster() const { return cluster_; }
     const config::KubeObject& object() const { return object_; }
     Access access() const { return access_; }
-    std::string collection_path() const;
-    std::string object_path() const { return collection_path() + "/" + object_.name; }
+    std::string object_path() const { return collection_of(object_) + "/" + object_.name; }
     std::string api_text() const { return api_.text(); }
 
 private:

@@ -16,14 +16,25 @@ namespace hookgate::kube {
 /// Whether hookgate only follows an object, or also keeps its own certificates there.
 enum class Access { read, write };
 
+struct ServicePort {
+    std::string kube_namespace;
+    std::string name;
+    int port = 443;
+
+    /// The name that the API server verifies.
+    std::string host() const { return name + "." + kube_namespace + ".svc"; }
+    auto operator<=>(const ServicePort&) const = default;
+};
+
 /// One webhook, as the API server will call it.
 struct Webhook {
     std::string host;  ///< What the certificate must cover.
     std::string path;
-    std::string name;       ///< Empty for conversion.
-    std::string review;     ///< The apiVersion of what it is sent.
-    bool optional = false;  ///< Its failurePolicy is Ignore.
-    size_t index = 0;       ///< Its place in the object's list.
+    std::optional<ServicePort> service;  ///< None for a URL.
+    std::string name;                    ///< Empty for conversion.
+    std::string review;                  ///< The apiVersion of what it is sent.
+    bool optional = false;               ///< Its failurePolicy is Ignore.
+    size_t index = 0;                    ///< Its place in the object's list.
     bool has_ca_bundle = false;
     size_t bundle_digest = 0;
     certs::SharedBundle bundle;             ///< Set by `load_bundles`.

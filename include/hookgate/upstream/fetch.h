@@ -67,4 +67,7 @@ private:
     State state_ = State::asking;
 };
 
+/// For a command that has nothing else to do: makes the request, and waits for its end.
+Fetch::Reply fetch_now(const Destination& destination, Fetch::Request request);
+
 }  // namespace hookgate::upstream

@@ -85,3 +85,24 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, site: hook, cause: certificate_rejected}
             exp_annotations: {summary: Callers reject the certificate of hook. Compare its CA and names with theirs.}
+
+  - name: admissions that keep failing or timing out; not denials, nor a few failures
+    interval: 1m
+    input_series:
+      - {series: 'hookgate_admissions_total{site="hook", route="/a", verdict="allowed"}', values: 0+90x15}
+      - {series: 'hookgate_admissions_total{site="hook", route="/a", verdict="failed"}', values: 0+10x15}
+      - {series: 'hookgate_admissions_total{site="hook", route="/b", verdict="denied"}', values: 0+900x15}
+      - {series: 'hookgate_admissions_total{site="hook", route="/b", verdict="failed"}', values: 0+1x15}
+      - {series: 'hookgate_admission_timeouts_total{site="hook", route="/a"}', values: 0+1x15}
+      - {series: 'hookgate_admission_timeouts_total{site="hook", route="/b"}', values: 0x9 1x5}
+    alert_rule_test:
+      - alertname: HookgateAdmissionsFail
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: critical, site: hook, route: /a}
+            exp_annotations: {summary: "Over 1% of the calls to hook/a get no verdict. See the webhook's log."}
+      - alertname: HookgateAdmissionsTimeOut
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, site: hook, route: /a}
+            exp_annotations: {summary: Calls to hook/a outlast their timeoutSeconds.}

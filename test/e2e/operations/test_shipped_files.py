@@ -1,5 +1,6 @@
 """What is shipped beside the binary: alert rules, the unit, the manual page, completion and the demo."""
 
+import json
 import re
 import signal
 import subprocess
@@ -31,18 +32,29 @@ def test_alert_rules_pass_their_tests():
     assert "SUCCESS" in output(program("promtool"), "test", "rules", cases)
 
 
-def test_alert_rules_name_series_that_exist(hookgate, backend):
+def test_the_dashboards_queries_are_valid(tmp_path):
+    panels = json.loads((PACKAGING / "dashboard.json").read_text())["panels"]
+    queries = [target["expr"].replace("$__rate_interval",
+                                      "5m") for panel in panels for target in panel["targets"]]
+    rules = [{"record": f"query_{number}", "expr": query} for number, query in enumerate(queries)]
+    (tmp_path / "rules.yaml").write_text(json.dumps({"groups": [{"name": "dashboard", "rules": rules}]}))
+    assert f"{len(queries)} rules found" in output(program("promtool"), "check", "rules",
+                                                   tmp_path / "rules.yaml")
+
+
+def test_alert_rules_and_the_dashboard_name_series_that_exist(hookgate, backend):
     """A counter must be there before its first event, or `increase` misses that event."""
     backend.route("/mutate")
-    proxy = hookgate.serve(route=["/validate", "/mutate"], hold="0s")
+    proxy = hookgate.serve(route=["/validate", "/mutate"], hold="0s", admission=True)
     del backend.routes["/mutate"]
     proxy.call(target="/mutate")
     samples = proxy.probe("/metrics").text
     backend.stop()
     proxy.wait_unready(backend.url)
     samples += proxy.probe("/metrics").text
-    selectors = re.findall(r'(hookgate_\w+)(?:{(\w+="\w+")})?', (PACKAGING / "alerts.yaml").read_text())
-    assert len(selectors) == 6
+    selectors = re.findall(r'(hookgate_\w+)(?:{(\w+="\w+"))?', (PACKAGING / "alerts.yaml").read_text())
+    assert len(selectors) == 9
+    selectors += re.findall(r"(hookgate_\w+)()", (PACKAGING / "dashboard.json").read_text())
     for name, label in selectors:
         assert re.search(rf"^{name}\b.*{label}", samples, re.MULTILINE), name
 
