@@ -2,7 +2,6 @@
 
 import base64
 import contextlib
-import itertools
 import json
 import shutil
 import ssl
@@ -150,18 +149,18 @@ class Example:
         return wait_until(served, timeout=POD_PATIENCE)
 
     def time_secret_change(self, identity, ports, timeout=POD_PATIENCE):
-        """For each port, the seconds from sending the change until all replicas serve `identity`."""
-        def all_served():
-            for replica, port in itertools.product(replicas, ports):
-                if replica not in seen[port] and replica.served(port) == der(identity.pem):
-                    seen[port][replica] = time.monotonic() - start
-            return all(len(times) == len(replicas) for times in seen.values())
+        """For each port, the seconds from sending the change until all replicas serve `identity`.
 
-        replicas, seen = self.replicas(), {port: {} for port in ports}
+        Each is an upper bound: the ports and the replicas are asked in turn, with a handshake each time.
+        """
+        replicas, seconds = self.replicas(), []
         start = time.monotonic()
         self.node.must("PATCH", SECRET, {"data": secret_data(identity)})
-        wait_until(all_served, timeout=timeout)
-        return [max(seen[port].values()) for port in ports]
+        for port in ports:
+            for replica in replicas:
+                wait_until(lambda: replica.served(port) == der(identity.pem), timeout=timeout)
+            seconds.append(time.monotonic() - start)
+        return seconds
 
 
 class Replica:

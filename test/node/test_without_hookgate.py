@@ -5,6 +5,7 @@ import time
 import pytest
 
 from harness.example import HOST, TLS_PORT, der
+from harness.waiting import stays
 
 pytestmark = pytest.mark.comparison
 
@@ -38,6 +39,8 @@ def test_the_first_admission(bare, figures, run):
 def test_a_changed_secret(bare, ca, figures):
     bare.set_replicas(3)
     bare.install()
+    # While a pod starts, the kubelet updates its mounts often. That is not the usual case.
+    assert stays(lambda: len(bare.replicas()) == 3, 5)
     for _ in range(2):
         renewed = ca.issue(names=[HOST])
         figures.add("Without hookgate: a changed Secret is served by all 3 replicas",
