@@ -60,6 +60,10 @@ def test_no_admission_fails_across_20_renewals_and_5_changes_of_ca(example, reco
         example.start_rollout()
 
     example.set_replicas(3)
+    # Even on a busy machine, the replica must still be draining when it is killed.
+    example.configure(drain_delay="20s")
+    with example.edit("../sidecar/stop-order.yaml", "StopOrder") as order:
+        order["preStop"]["sleep"]["seconds"] = 22
     example.install()
     with example.load(bursts=True) as load:
         for change in range(5):
