@@ -1,0 +1,96 @@
+#include "hookgate/kubectl/lifecycle.h"
+
+#include <fmt/core.h>
+
+#include <climits>
+
+#include "hookgate/kubectl/workload.h"
+
+namespace hookgate::kubectl {
+namespace {
+
+/// For the calls that arrive at the end of the drain delay.
+constexpr int last_calls_seconds = 2;
+constexpr int default_grace_seconds = 30;
+
+Node& edit_webhook(Target& target) {
+    return edit_pod_spec(*target.workload).edit("containers").edit_items()[target.container];
+}
+
+int whole_seconds(Duration duration) {
+    return static_cast<int>(std::chrono::ceil<std::chrono::seconds>(duration).count());
+}
+
+}  // namespace
+
+Node endless_probe(Node probe) {
+    probe.erase("initialDelaySeconds");
+    probe.edit("periodSeconds") = 1;
+    probe.edit("failureThreshold") = INT_MAX;
+    return probe;
+}
+
+void guard_liveness(Target& target) {
+    const Node& webhook = target.webhook();
+    const Node& startup = webhook["startupProbe"];
+    if (probes_port(startup, webhook, target.webhook_port)) {
+        edit_webhook(target).edit("startupProbe").edit("failureThreshold") = INT_MAX;
+    } else if (!probes_port(webhook["livenessProbe"], webhook, target.webhook_port)) {
+        return;
+    } else if (startup.is_null()) {
+        Node probe = endless_probe(webhook["livenessProbe"]);
+        edit_webhook(target).edit("startupProbe") = std::move(probe);
+    } else {
+        target.notes.emplace_back(
+            "warning: the webhook's own startupProbe is kept. Once it passes, the livenessProbe can kill a "
+            "webhook that still waits");
+        return;
+    }
+    target.notes.emplace_back("liveness: a startupProbe waits for the webhook's port, without limit");
+}
+
+void drop_readiness_delay(Target& target) {
+    const Node& probe = target.webhook()["readinessProbe"];
+    if (probe["initialDelaySeconds"].is_null() || !probes_port(probe, target.webhook(), target.webhook_port))
+        return;
+    edit_webhook(target).edit("readinessProbe").erase("initialDelaySeconds");
+    target.notes.emplace_back("readiness: no initialDelaySeconds, since hookgate checks that port");
+}
+
+std::string_view why_not_to_drain(const Object& workload, const CertificatePlan& certificate) {
+    const Node& spec = workload["spec"];
+    const std::string_view surge = spec["strategy"]["rollingUpdate"]["maxSurge"].text();
+    const bool has_no_surge = workload.kind == "StatefulSet" || surge == "0" || surge == "0%";
+    if (spec["strategy"]["type"].text() == "Recreate" ||
+        (has_no_surge && spec["replicas"].number().value_or(1) == 1))
+        return "the old pod must stop before a new one starts";
+    return certificate.may_have_own_ca ? "an old pod might write its own CA over the new one's" : "";
+}
+
+void order_stopping(Target& target, Duration drain_delay, Duration drain_timeout) {
+    const Node& hook = target.webhook()["lifecycle"]["preStop"];
+    const int needed = whole_seconds(drain_delay) + last_calls_seconds;
+    int added = 0;
+    if (hook.entries().empty() || !hook["sleep"].is_null()) {
+        const int before = std::max(hook["sleep"]["seconds"].number().value_or(0), 0);
+        added = std::max(needed - before, 0);
+        edit_webhook(target).edit("lifecycle").edit("preStop").edit("sleep").edit("seconds") = before + added;
+        target.notes.push_back(
+            fmt::format("stopping: the webhook serves for {} s more, while hookgate drains", before + added));
+    } else {
+        target.notes.push_back(fmt::format(
+            "warning: the webhook's own preStop hook is kept. It should last {} s, while hookgate drains",
+            needed));
+    }
+
+    // The webhook keeps the time that it had for stopping.
+    const int before =
+        target.pod_spec()["terminationGracePeriodSeconds"].number().value_or(default_grace_seconds);
+    const int grace =
+        std::max(std::min(before, INT_MAX - added) + added, whole_seconds(drain_delay + drain_timeout));
+    if (grace == before) return;
+    edit_pod_spec(*target.workload).edit("terminationGracePeriodSeconds") = grace;
+    target.notes.push_back(fmt::format("grace period: {} s, up from {} s", grace, before));
+}
+
+}  // namespace hookgate::kubectl
