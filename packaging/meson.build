@@ -15,6 +15,9 @@ install_data('systemd/sysusers.conf', rename: 'hookgate.conf', install_dir: 'lib
 shared = get_option('datadir') / 'hookgate'
 install_subdir('../conf', strip_directory: true, install_dir: shared)
 install_data('systemd/root-owned-keys.conf', 'alerts.yaml', 'dashboard.json', install_dir: shared)
+if not static
+  install_subdir('helm', install_dir: shared)
+endif
 
 if meson.can_run_host_binaries()
   from_help = [find_program('python3'), files('from_help.py'), hookgate]

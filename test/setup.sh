@@ -50,6 +50,7 @@ need_cluster_tools() {
         [etcd]=etcd [go]=go-nocgo)
     for program; do package_of[$program]=kubernetes-server=1.34; done
     PATH=$PATH${KUBEBUILDER_ASSETS:+:$KUBEBUILDER_ASSETS}:$folder/bin
+    need_helm
     for program in "${!package_of[@]}"; do
         command -v "$program" >/dev/null || packages+=("${package_of[$program]}")
     done
@@ -57,6 +58,17 @@ need_cluster_tools() {
     command -v micromamba >/dev/null ||
         say "kube-apiserver, etcd, kubectl and go may also be on PATH or in KUBEBUILDER_ASSETS."
     conda_install "$folder" "${packages[@]}"
+}
+
+# The two versions cannot share a folder, so the tests call them helm3 and helm4.
+need_helm() {
+    local version
+    for version in 3 4; do
+        PATH=$PATH:$fetched/helm$version/bin
+        ! command -v "helm$version" >/dev/null || continue
+        conda_install "$fetched/helm$version" "kubernetes-helm=$version"
+        ln -sf helm "$fetched/helm$version/bin/helm$version"
+    done
 }
 
 need_node_tools() {

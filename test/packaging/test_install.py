@@ -9,7 +9,8 @@ from harness.roots import REPOSITORY
 STORY = re.compile(r'refused.*refused.*"allowed": true.*serial=01.*serial=02', re.DOTALL)
 FILES = ["bin/hookgate", "lib/systemd/system/hookgate.service", "lib/systemd/system/hookgate@.service",
          "lib/sysusers.d/hookgate.conf", "share/bash-completion/completions/hookgate.bash",
-         "share/hookgate/hookgate.toml", "share/hookgate/alerts.yaml", "share/hookgate/root-owned-keys.conf"]
+         "share/hookgate/hookgate.toml", "share/hookgate/alerts.yaml", "share/hookgate/root-owned-keys.conf",
+         "bin/kubectl-hookgate", "share/hookgate/helm/plugin.yaml", "share/hookgate/helm/post-render"]
 
 
 def tells_the_story(command, log_path, timeout=60):
@@ -51,6 +52,7 @@ def test_meson_install(checkout, tmp_path):
 def test_package(installed, tmp_path):
     for name in FILES:
         assert any((installed.path / prefix / name).is_file() for prefix in ("usr", "")), name
+    assert installed.run("/usr/share/hookgate/helm/post-render --help").startswith("Add hookgate")
     manual = installed.run("man --warnings hookgate")
     assert "--cert-dir FOLDER" in manual and "troff:" not in manual
     assert tells_the_story(demonstration(installed, "hookgate"), tmp_path / "log")
