@@ -74,7 +74,8 @@ std::vector<Assignment> assignments_for(const Object& workload, const std::vecto
     std::ranges::copy_if(assignments, std::back_inserter(own), [&](const Assignment& each) {
         return each.workload.empty() || each.workload == workload.name;
     });
-    std::ranges::stable_partition(own, [](const Assignment& each) { return each.workload.empty(); });
+    std::stable_partition(own.begin(), own.end(),
+                          [](const Assignment& each) { return each.workload.empty(); });
     return own;
 }
 

@@ -22,7 +22,7 @@ bool uses_host_network(const Object& workload) {
 
 /// A port need not be declared, so every number counts: in the pod, its ConfigMaps and its other Services.
 std::set<int> numbers_of_pod(const Manifest& manifest, const Object& workload,
-                             const std::string& kube_namespace, const std::set<ServicePort>& repointed) {
+                             const std::string& kube_namespace, const std::vector<ServicePort>& repointed) {
     const Node& pod = pod_of(workload);
     std::set<int> numbers = numbers_in(pod["spec"]);
     std::set<const Object*> config_maps;
@@ -43,7 +43,7 @@ std::set<int> numbers_of_pod(const Manifest& manifest, const Object& workload,
             !has_labels(pod["metadata"]["labels"], spec["selector"]))
             continue;
         for (ServicePort each{service}; each.index < spec["ports"].items().size(); ++each.index) {
-            if (!repointed.contains(each)) numbers.merge(numbers_in(each.port()));
+            if (std::ranges::count(repointed, each) == 0) numbers.merge(numbers_in(each.port()));
         }
     }
     return numbers;
@@ -129,8 +129,9 @@ void check_undeclared(const Target& target) {
 }  // namespace
 
 void choose_ports(const Manifest& manifest, std::vector<Target>& targets) {
-    std::set<ServicePort> repointed;
-    for (const Target& target : targets) repointed.insert(target.services.begin(), target.services.end());
+    std::vector<ServicePort> repointed;
+    for (const Target& target : targets)
+        repointed.insert(repointed.end(), target.services.begin(), target.services.end());
     std::set<int> on_nodes = numbers_of_nodes(manifest);
 
     for (const Group& group : groups_of(targets)) {

@@ -62,7 +62,8 @@ private:
             return;
         }
         // Within one list of mappings, the earlier wins.
-        for (auto item = source.items().rbegin(); item != source.items().rend(); ++item) merge(*item, line);
+        std::for_each(source.items().rbegin(), source.items().rend(),
+                      [&](const Node& item) { merge(item, line); });
     }
 
     std::vector<Node::Entry> entries_;

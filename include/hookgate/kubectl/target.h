@@ -18,7 +18,7 @@ struct ServicePort {
     size_t index = 0;  ///< In spec.ports.
 
     const Node& port() const { return (*service)["spec"]["ports"].items()[index]; }
-    auto operator<=>(const ServicePort&) const = default;
+    bool operator==(const ServicePort&) const = default;
 };
 
 /// A webhook configuration, or a CRD with a conversion webhook.
