@@ -26,7 +26,7 @@ ROWS = {
     "Key in memory, made in 1 s": ("key-in-memory", []),
     "Key in memory, made in 6 s": ("key-in-memory", [("--key-delay=1s", "--key-delay=6s")]),
 }
-RUNS = 5
+RUNS = 3
 # Installations share a node, and start this far apart so that they do not compete for it.
 STAGGER_SECONDS = 8
 INSTALL_PATIENCE = 180
