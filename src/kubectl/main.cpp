@@ -77,9 +77,12 @@ int run(int argc, const char* const* argv) {
 }  // namespace
 }  // namespace hookgate::kubectl
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
     const int exit = hookgate::kubectl::run(argc, argv);
     if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return exit;
     fmt::print(stderr, "kubectl-hookgate: cannot write to stdout: {}\n", hookgate::errno_text(errno));
+    return 1;
+} catch (const std::exception& error) {
+    std::fprintf(stderr, "kubectl-hookgate: %s\n", error.what());
     return 1;
 }
