@@ -21,6 +21,9 @@ The same, without the delay.
 .TP
 .B SIGHUP
 Reload the settings. Certificates are followed without it.
+.TP
+.B SIGUSR2
+Start the binary that is now on disk, hand it both ports once it is ready, and drain.
 .SH FILES
 .TP
 .I /etc/hookgate/hookgate.toml

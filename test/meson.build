@@ -36,6 +36,7 @@ unit_sources = files(
   'overload/capacity_test.cpp',
   'overload/manager_test.cpp',
   'proxy/policy_test.cpp',
+  'proxy/rate_limiter_test.cpp',
   'proxy/review_reader_test.cpp',
   'upstream/attempt_test.cpp',
   'upstream/route_test.cpp',

@@ -22,7 +22,7 @@ need_test_tools() {
 
 # The receivers of docs/receivers.md, and nginx to compare with.
 need_receivers() {
-    need php-cli python3-django node-cors ruby-sinatra ruby-webrick
+    need php-cli python3-django node-cors ruby-sinatra ruby-webrick python3-stripe node-ws
     # Sinatra 4 starts its server through rackup.
     [[ $system == "debian 12" ]] || need ruby-rackup
     need_program webhook webhook

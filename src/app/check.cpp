@@ -43,8 +43,8 @@ std::string describe(const upstream::HealthChecker& backend) {
         }
     }
     const bool has_health_path = !backend.settings().health_path.empty();
-    std::string text = backend.settings().url.text() +
-                       (found.empty() && !has_health_path ? " accepts connections" : " answers");
+    std::string text =
+        backend.settings().text() + (found.empty() && !has_health_path ? " accepts connections" : " answers");
     if (!found.empty()) text += ", has " + join(found);
     if (has_health_path) text += ", and is healthy";
     if (!unasked.empty()) text += "; not asked for " + join(unasked);
@@ -99,8 +99,10 @@ void add_findings(std::vector<Finding>& findings, const SiteController& site) {
     add("client-ca", bundles);
 
     std::vector<std::string> backends;
-    for (const auto& backend : site.backends()) {
-        if (backend->is_up()) backends.push_back(describe(*backend));
+    for (const BackendGroup& group : site.groups()) {
+        for (const auto& backend : group.members()) {
+            if (backend->is_up()) backends.push_back(describe(*backend));
+        }
     }
     add("backend", backends);
 }

@@ -131,6 +131,11 @@ std::shared_ptr<upstream::HealthChecker> ComponentCache::health_checker(const co
                                         : health_checkers_.add({}, make());
 }
 
+std::shared_ptr<upstream::HostWatch> ComponentCache::host_watch(const config::Url& url) {
+    return host_watches_.get(
+        url.host, [&] { return std::make_shared<upstream::HostWatch>(loop_, url, note_change()); });
+}
+
 std::shared_ptr<kube::Watch> ComponentCache::watch(const config::Site& site, const config::KubeObject& object,
                                                    const config::Cluster& cluster) {
     const kube::Access access = site.certificate.issue ? kube::Access::write : kube::Access::read;

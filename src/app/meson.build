@@ -1,11 +1,15 @@
 sources += files(
+  'backend_group.cpp',
   'certificate_source.cpp',
   'check.cpp',
   'commands.cpp',
   'component_cache.cpp',
   'drain.cpp',
+  'handover.cpp',
   'metrics.cpp',
+  'predecessor.cpp',
   'probe_client.cpp',
+  'probe_pages.cpp',
   'probes.cpp',
   'report.cpp',
   'report_json.cpp',
@@ -15,6 +19,7 @@ sources += files(
   'status.cpp',
   'supervisor.cpp',
   'systemd.cpp',
+  'upgrader.cpp',
   'version.cpp',
   'workers.cpp',
 )

@@ -123,13 +123,17 @@ void write_gate(Exposition& out, const State& state, Paths paths) {
             write_reasons(site.degradations(), label);
         });
 
-    out.gauge("backend_up", "Whether the backend passes its checks.")
+    out.gauge("backend_up", "Whether some backend of the path passes its checks.")
         .for_sites([&](const SiteController& site, std::string_view label) {
-            for (size_t index = 0; index < site.backends().size(); ++index) {
-                const upstream::HealthChecker& backend = *site.backends()[index];
-                out.sample(backend.is_up() && !backend.silent(),
+            for (size_t index = 0; index < site.groups().size(); ++index)
+                out.sample(site.groups()[index].serving() > 0,
                            {{"site", label}, {"prefix", prefix_text(site, index, paths)}});
-            }
+        });
+    out.gauge("backends_serving", "How many backends of the path pass their checks.")
+        .for_sites([&](const SiteController& site, std::string_view label) {
+            for (size_t index = 0; index < site.groups().size(); ++index)
+                out.sample(site.groups()[index].serving(),
+                           {{"site", label}, {"prefix", prefix_text(site, index, paths)}});
         });
     out.gauge("cluster_watch_up", "Whether changes to the object are being followed.")
         .for_sites([&](const SiteController& site, std::string_view label) {
@@ -138,6 +142,8 @@ void write_gate(Exposition& out, const State& state, Paths paths) {
         });
     out.gauge("settings_differ_on_disk", "Whether the last reload was refused, or needs a restart.")
         .sample(!state.warnings.empty());
+    out.gauge("upgrade_failed", "Whether the last upgrade in place failed.")
+        .sample(state.upgrade_problem.has_value());
     out.counter("settings_reloads_total", "Reloads of the settings.")
         .sample(state.reloads_applied, {{"result", "applied"}})
         .sample(state.reloads_refused, {{"result", "refused"}});
@@ -216,7 +222,7 @@ void write_calls(Exposition& out) {
     });
     out.counter("resent_calls_total", "Calls sent again because no handler can have seen them.")
         .by_site([](const SiteController& site) { return site.view()->stats->resent_calls.value(); });
-    out.counter("tunnels_total", "Connections relayed byte for byte.")
+    out.counter("tunnels_total", "WebSockets, and connections relayed by passthrough.")
         .by_site([](const SiteController& site) { return site.view()->stats->tunnels.value(); });
     const auto write_times = [&](Histogram proxy::SiteStats::*member) {
         return [&out, member](const SiteController& site, std::string_view label) {

@@ -3,6 +3,7 @@
 #include "hookgate/http/parser.h"
 #include "hookgate/http/target.h"
 #include "hookgate/http/writer.h"
+#include "hookgate/net/proxy_protocol.h"
 #include "hookgate/net/stream.h"
 
 namespace hookgate::app {
@@ -29,7 +30,8 @@ public:
           parser_(http::Parser::Kind::request, *this),
           deadline_([this] { server_.clients_.erase(place_); }),
           share_(server.unsent_),
-          from_loopback_(peer.is_loopback()) {
+          from_loopback_(peer.is_loopback()),
+          may_send_proxy_header_(server.is_balancer_(peer)) {
         server.deadlines_.start(deadline_);
     }
 
@@ -45,6 +47,17 @@ private:
     void on_body(std::string_view /*bytes*/) override {}
 
     void on_data(std::string_view bytes) override {
+        if (!may_send_proxy_header_) return parse(bytes);
+        start_.append(bytes);
+        const net::ProxyHeader header = net::parse_proxy_header(start_.view());
+        if (header.status == net::ProxyHeader::Status::incomplete) return;
+        may_send_proxy_header_ = false;
+        const bool has_header = header.status == net::ProxyHeader::Status::complete;
+        if (has_header) from_loopback_ = false;
+        parse(start_.view().substr(has_header ? header.size : 0));
+    }
+
+    void parse(std::string_view bytes) {
         using Outcome = http::Parser::Outcome;
         const Outcome outcome = parser_.parse(bytes, head_limits);
         if (answered_ || outcome == Outcome::incomplete) return;
@@ -80,21 +93,29 @@ private:
     http::Parser parser_;
     net::Deadline deadline_;
     Budget::Share share_;
+    Buffer start_;
     bool from_loopback_;
+    bool may_send_proxy_header_;
     bool answered_ = false;
 };
 
-ProbeServer::ProbeServer(net::Loop& loop, Descriptor socket, Pages pages)
+ProbeServer::ProbeServer(net::Loop& loop, Pages pages, IsBalancer is_balancer)
     : loop_(loop),
-      socket_(std::move(socket)),
       pages_(std::move(pages)),
-      deadlines_(loop, client_timeout),
-      listener_(loop, socket_.get(), [this](Descriptor accepted, const Ip& peer) {
-          if (clients_.size() >= most_clients) deadlines_.expire_oldest({});
-          const auto place = clients_.emplace(clients_.end());
-          *place = net::make_owned<Client>(*this, place, std::move(accepted), peer);
-      }) {
+      is_balancer_(std::move(is_balancer)),
+      deadlines_(loop, client_timeout) {
     unsent_.set_limit(most_unsent);
+}
+
+void ProbeServer::listen(Descriptor socket) {
+    listener_.reset();
+    std::swap(socket_, socket);
+    if (!socket_) return;
+    listener_.emplace(loop_, socket_.get(), [this](Descriptor accepted, const Ip& peer) {
+        if (clients_.size() >= most_clients) deadlines_.expire_oldest({});
+        const auto place = clients_.emplace(clients_.end());
+        *place = net::make_owned<Client>(*this, place, std::move(accepted), peer);
+    });
 }
 
 ProbeServer::~ProbeServer() = default;

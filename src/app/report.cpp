@@ -52,15 +52,14 @@ Json json_of(const issuer::Issuer* issuer) {
     return authorities;
 }
 
-Json json_of(const SiteController& site, size_t index, Paths paths) {
-    const upstream::HealthChecker& backend = *site.backends()[index];
+Json json_of(const SiteController& site, size_t index, const upstream::HealthChecker& backend, Paths paths) {
     std::vector<std::string> routes;
     for (const upstream::RouteView& view : backend.view()->routes) {
         if (paths == Paths::shown || !view.route.review.empty()) routes.push_back(view.route.path);
     }
     const std::vector<Problem>& problems = backend.problems();
     return {{"prefix", prefix_text(site, index, paths)},
-            {"url", backend.settings().url.text()},
+            {"url", backend.settings().text()},
             {"state", gate::name(backend.view()->availability)},
             {"routes", routes},
             {"problem", problems.empty() ? nullptr : json_of(as_shown(problems.front(), paths))}};
@@ -68,8 +67,10 @@ Json json_of(const SiteController& site, size_t index, Paths paths) {
 
 Json json_of(const SiteController& site, Paths paths) {
     Json backends = Json::array();
-    for (size_t index = 0; index < site.backends().size(); ++index)
-        backends.push_back(json_of(site, index, paths));
+    for (size_t index = 0; index < site.groups().size(); ++index) {
+        for (const auto& backend : site.groups()[index].members())
+            backends.push_back(json_of(site, index, *backend, paths));
+    }
     Json cluster = Json::array();
     for (const SiteController::Source& source : site.sources())
         cluster.push_back(json_of(*source.watch, source.problem()));
@@ -88,10 +89,10 @@ Json json_of(const SiteController& site, Paths paths) {
 
 }  // namespace
 
-std::string prefix_text(const SiteController& site, size_t backend, Paths paths) {
-    const config::Backend& settings = site.backends()[backend]->settings();
+std::string prefix_text(const SiteController& site, size_t group, Paths paths) {
+    const config::Backend& settings = site.groups()[group].settings();
     if (settings.prefix.empty()) return "/";
-    return paths == Paths::shown || settings.admission ? settings.prefix : "#" + std::to_string(backend + 1);
+    return paths == Paths::shown || settings.admission ? settings.prefix : "#" + std::to_string(group + 1);
 }
 
 std::vector<std::string> unmet_lines(const State& state, Paths paths, const SiteController* only) {
@@ -105,6 +106,8 @@ std::vector<std::string> unmet_lines(const State& state, Paths paths, const Site
 }
 
 std::string status_json(const State& state, Paths paths) {
+    Reasons warnings = state.warnings;
+    if (state.upgrade_problem) warnings.push_back({"upgrade", *state.upgrade_problem});
     Json status = {{"version", version()},
                    {"pid", getpid()},
                    {"state", state.stopping ? "stopping"
@@ -113,7 +116,7 @@ std::string status_json(const State& state, Paths paths) {
                    {"ready", state.ready},
                    {"listening", state.listening},
                    {"reasons", unmet_lines(state, paths)},
-                   {"warnings", lines_of(state.warnings, paths)},
+                   {"warnings", lines_of(warnings, paths)},
                    {"sites", Json::array()}};
     for (const std::shared_ptr<SiteController>& site : state.sites)
         status["sites"].push_back(json_of(*site, paths));

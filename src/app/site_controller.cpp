@@ -16,23 +16,15 @@ bool all(const Range& range, Predicate predicate) {
 }
 
 Problem or_pending(const std::optional<Problem>& problem, const std::string& where) {
-    return problem.value_or(Problem{"pending", where, "not checked yet", "ask again in a moment"});
-}
-
-Reasons reasons_of(const upstream::HealthChecker& backend) {
-    Reasons reasons;
-    for (const Problem& problem : backend.problems()) reasons.push_back({"backend", problem});
-    if (reasons.empty() && !backend.is_up())
-        reasons.push_back({"backend", or_pending(std::nullopt, backend.settings().url.text())});
-    return reasons;
+    return problem.value_or(pending(where));
 }
 
 /// Visits each of `later` with the one of `earlier` that has its prefix.
-template <class Visit>
-void for_each_successor(const HealthCheckers& later, const HealthCheckers& earlier, const Visit& visit) {
-    for (const auto& successor : later) {
-        for (const auto& old : earlier) {
-            if (old->settings().prefix == successor->settings().prefix) visit(*successor, *old);
+template <class Groups, class Visit>
+void for_each_successor(Groups& later, const std::vector<BackendGroup>& earlier, const Visit& visit) {
+    for (auto& successor : later) {
+        for (const BackendGroup& old : earlier) {
+            if (old.prefix() == successor.prefix()) visit(successor, old);
         }
     }
 }
@@ -192,24 +184,25 @@ std::string SiteController::host_for_checks() const {
 }
 
 void SiteController::configure_backends() {
-    const std::vector<config::Backend>& settings = settings_->backends;
+    const std::vector<config::Path>& settings = settings_->paths;
     if (!knows_demands_ || settings.empty()) return;
-    while (backends_.size() < settings.size())
-        backends_.push_back(components_.health_checker(*settings_, settings[backends_.size()]));
+    while (groups_.size() < settings.size())
+        groups_.emplace_back(components_, *settings_, settings[groups_.size()].prefix);
     const std::string host = host_for_checks();
     if (host.empty() && !has_checked_certificate()) return;
 
     std::vector<std::vector<upstream::Route>> routes(settings.size());
     for (size_t index = 0; index < settings.size(); ++index) {
-        const std::string review(settings[index].admission ? upstream::admission_review : "");
-        for (const std::string& path : settings[index].routes) routes[index].push_back({path, review});
+        const config::Backend& backend = groups_[index].settings();
+        const std::string review(backend.admission ? upstream::admission_review : "");
+        for (const std::string& path : backend.routes) routes[index].push_back({path, review});
     }
     unserved_routes_.clear();
     Reasons unserved;
     for (const Source& source : sources_) {
         for (const kube::Webhook& webhook : source.selected) {
-            const auto owner = std::find_if(settings.begin(), settings.end(), [&](const auto& backend) {
-                return http::is_under(webhook.path, backend.prefix);
+            const auto owner = std::find_if(settings.begin(), settings.end(), [&](const config::Path& path) {
+                return http::is_under(webhook.path, path.prefix);
             });
             add_learned(owner == settings.end() ? unserved_routes_ : routes[owner - settings.begin()],
                         webhook);
@@ -222,17 +215,16 @@ void SiteController::configure_backends() {
     }
     report_faults(unserved, all(routes, [](const auto& of_backend) { return of_backend.empty(); }));
 
-    for (size_t index = 0; index < settings.size(); ++index) backends_[index]->configure(host, routes[index]);
+    for (size_t index = 0; index < settings.size(); ++index) groups_[index].update(host, routes[index]);
     if (const std::shared_ptr<const SiteController> predecessor = predecessor_.lock())
-        for_each_successor(backends_, predecessor->backends_,
+        for_each_successor(groups_, predecessor->groups_,
                            [](auto& successor, const auto& old) { successor.inherit(old); });
 }
 
 bool SiteController::has_frozen_backend() const {
     // A webhook that listens before it has its certificate may not accept connections yet.
-    return !all(backends_, [&](const auto& backend) {
-        return !backend->silent() || !(backend->endpoint().has_answered() || certificate().served);
-    });
+    return !all(groups_,
+                [&](const BackendGroup& group) { return !group.is_frozen(certificate().served != nullptr); });
 }
 
 // The verdict
@@ -259,8 +251,8 @@ void SiteController::refresh() {
     follow_cluster();
     meets_first_demands_ = meets_first_demands_ || (knows_demands_ && certificate().checked);
     configure_backends();
-    certificate_source_.follow_backend(backends_.empty() ? nullptr : &backends_.front()->endpoint(),
-                                       *certificate_);
+    certificate_source_.follow_backend(
+        groups_.empty() ? nullptr : &groups_.front().members().front()->endpoint(), *certificate_);
 
     reasons_ = unmet_credentials();
     const bool has_credentials = reasons_.empty();
@@ -275,11 +267,11 @@ void SiteController::refresh() {
     if (client_trust_) view.client_trust = client_trust_->state().bundle;
 
     std::vector<gate::Availability> availability;
-    for (const auto& backend : backends_) {
-        view.backends.push_back(backend->view());
-        availability.push_back(backend->view()->availability);
-        for (Reason& reason : reasons_of(*backend)) reasons_.push_back(std::move(reason));
-        for (const Problem& problem : backend->warnings()) degradations_.push_back({"backend", problem});
+    for (const BackendGroup& group : groups_) {
+        for (const auto& backend : group.members()) view.backends.push_back(backend->view());
+        availability.push_back(group.availability());
+        for (Reason& reason : group.reasons()) reasons_.push_back(std::move(reason));
+        for (Reason& reason : group.degradations()) degradations_.push_back(std::move(reason));
     }
     for (const Problem& problem : certificate().rejections) degradations_.push_back({"certificate", problem});
     // While the site is unready, these are the likeliest cause.
@@ -299,7 +291,7 @@ bool SiteController::has_checked_certificate() const {
 
 bool SiteController::checked() const {
     return has_checked_certificate() && (!client_trust_ || client_trust_->state().checked) &&
-           all(backends_, [](const auto& backend) { return backend->has_checked(); }) &&
+           all(groups_, [](const BackendGroup& group) { return group.checked(); }) &&
            all(sources_, [](const Source& source) { return source.watch->state().checked(); });
 }
 
@@ -308,8 +300,8 @@ std::optional<Reason> SiteController::regression() const {
     if (!predecessor || predecessor->view_->state == gate::SiteState::closed) return std::nullopt;
     if (!view_->identity) return reasons_.front();
     std::optional<Reason> reason;
-    for_each_successor(backends_, predecessor->backends_, [&](const auto& successor, const auto& old) {
-        if (old.is_up() && !successor.is_up()) reason = reasons_of(successor).front();
+    for_each_successor(groups_, predecessor->groups_, [&](const auto& successor, const auto& old) {
+        if (old.is_up() && !successor.is_up()) reason = successor.reasons().front();
     });
     return reason;
 }
@@ -334,7 +326,8 @@ Reasons SiteController::warnings() const {
     add("issuer", true, certificate_source_.notice());
     if (const kube::Watch* const secret = certificate_source_.secret())
         add("cluster", secret->state().object != nullptr, secret->state().problem);
-    for (const auto& backend : backends_) add_trust("backend", backend->endpoint().trust());
+    for (const BackendGroup& group : groups_)
+        add_trust("backend", group.members().front()->endpoint().trust());
     return warnings;
 }
 

@@ -1,10 +1,12 @@
 #include "hookgate/app/supervisor.h"
 
 #include <nghttp2/nghttp2.h>
+#include <unistd.h>
 
 #include <csignal>
 
 #include "hookgate/app/commands.h"
+#include "hookgate/app/probe_pages.h"
 #include "hookgate/base/log.h"
 #include "hookgate/base/text.h"
 #include "hookgate/net/sockets.h"
@@ -47,16 +49,23 @@ Reasons keep_fixed_settings(config::Settings& wanted, const config::Settings& ru
 }  // namespace
 
 Supervisor::Supervisor(config::Invocation invocation, config::Settings settings, const Resources& resources,
-                       Descriptor probe_socket)
+                       Descriptor probe_socket, Descriptor predecessor)
     : invocation_(std::move(invocation)),
       resources_(resources),
       components_(loop_, issuer::Issuer::Mode::write, [this] { refresh(); }),
       gate_({}, loop_.now()),
-      probes_(loop_, std::move(probe_socket),
-              [this](std::string_view path, bool is_local) {
-                  return page(path, is_local ? Paths::shown : Paths::hidden);
-              }),
+      probes_(
+          loop_,
+          [this](std::string_view path, bool is_local) {
+              return probe_page(path, is_local ? Paths::shown : Paths::hidden,
+                                {state_, *workers_, totals_, *next_.names});
+          },
+          [this](const Ip& peer) { return contains(next_.settings->proxy_protocol_from, peer); }),
       systemd_(loop_, [this] { return workers_->all_responsive(); }),
+      predecessor_(
+          loop_, std::move(predecessor), [this](Predecessor::Ports ports) { take_ports(std::move(ports)); },
+          [this] { refresh(); }),
+      upgrader_(loop_, invocation_.words, [this] { refresh(); }),
       settings_job_(loop_),
       next_look_(loop_, [this] { refresh(); }),
       heartbeat_(loop_, [this] { workers_->send_heartbeat(); }),
@@ -67,12 +76,18 @@ Supervisor::Supervisor(config::Invocation invocation, config::Settings settings,
                        }),
       on_terminate_(loop_, SIGTERM, [this] { stop(false); }),
       on_interrupt_(loop_, SIGINT, [this] { stop(true); }),
-      on_hangup_(loop_, SIGHUP, [this] { begin_reload(); }) {
+      on_hangup_(loop_, SIGHUP, [this] { begin_reload(); }),
+      on_upgrade_(loop_, SIGUSR2, [this] {
+          if (!state_.stopping && predecessor_.state() == Predecessor::State::none) upgrader_.begin();
+          refresh();
+      }) {
+    probes_.listen(std::move(probe_socket));
     check_nghttp2();
     const size_t workers = next_.workers = resources_.workers(settings);
     Sites sites = components_.sites(settings);
     adopt(std::make_shared<const config::Settings>(std::move(settings)), std::move(sites));
     log::info("starting", {{"version", version()},
+                           {"pid", std::to_string(getpid())},
                            {"probes", next_.settings->probe_listen.text()},
                            {"workers", std::to_string(workers)},
                            {"max_connections", std::to_string(state_.max_connections)}});
@@ -122,7 +137,8 @@ void Supervisor::adopt(std::shared_ptr<const config::Settings> settings, Sites s
 }
 
 void Supervisor::begin_reload() {
-    if (state_.stopping) return;
+    if (state_.stopping || is_handed_over_) return;
+    reloaded_in_upgrade_ = upgrader_.state() != Upgrader::State::idle;
     systemd_.reloading();
     components_.rescan_files();
     // One read at a time, or signals in quick succession could keep any from ever counting.
@@ -202,8 +218,45 @@ void Supervisor::stop(bool at_once) {
         log::info("stopping", {{"signal", at_once ? "SIGINT" : "SIGTERM"}});
         systemd_.stopping();
     }
+    upgrader_.cancel("this process was told to stop");
     gate_.stop(at_once, loop_.now());
     refresh();
+}
+
+// Upgrading in place
+
+void Supervisor::take_ports(Predecessor::Ports ports) {
+    log::info("took over the ports");
+    probes_.listen(std::move(ports.probes));
+    if (ports.listener) {
+        size_receive_buffers(ports.listener);
+        last_listener_ = next_.listener = std::make_shared<const Descriptor>(std::move(ports.listener));
+    }
+    refresh();
+}
+
+void Supervisor::follow_upgrade() {
+    systemd_.set_muted(is_handed_over_ || predecessor_.state() != Predecessor::State::none);
+    if (predecessor_.state() == Predecessor::State::gone) gate_.stop(true, loop_.now());
+    if (predecessor_.state() == Predecessor::State::serving &&
+        std::all_of(state_.sites.begin(), state_.sites.end(),
+                    [](const auto& site) { return site->checked(); }))
+        predecessor_.report(ServiceReport::of(*next_.settings, state_.sites));
+
+    if (upgrader_.state() == Upgrader::State::checking)
+        upgrader_.update(ServiceReport::of(*next_.settings, state_.sites), probes_.socket(),
+                         next_.listener.get());
+    state_.upgrade_problem = upgrader_.problem();
+    if (upgrader_.state() != Upgrader::State::taken_over || std::exchange(is_handed_over_, true)) return;
+
+    log::info("handed over, and draining", {{"new_pid", std::to_string(upgrader_.successor())}});
+    systemd_.hand_over(upgrader_.successor());
+    upgrader_.finish();
+    // It may have read the file before that change.
+    if (reloaded_in_upgrade_) kill(upgrader_.successor(), SIGHUP);
+    probes_.listen({});
+    next_.listener.reset();
+    gate_.hand_over(loop_.now());
 }
 
 // From conditions to state
@@ -212,12 +265,20 @@ void Supervisor::refresh() {
     for (const std::shared_ptr<SiteController>& site : state_.sites) site->refresh();
     finish_reload_when_checked();
     update_gate();
-    open_or_close_port();
+    // In a handover, both processes must agree on whether there is a port.
+    if (upgrader_.state() < Upgrader::State::handing_over &&
+        predecessor_.state() != Predecessor::State::serving &&
+        predecessor_.state() != Predecessor::State::gone)
+        open_or_close_port();
+    follow_upgrade();
     update_gate();
     publish();
 
-    state_.ready = gate_.ready();
-    state_.listening = next_.listener != nullptr;
+    // A probe that came just before a handover is answered as the new process would.
+    if (!is_handed_over_) {
+        state_.ready = gate_.ready();
+        state_.listening = next_.listener != nullptr;
+    }
     state_.reasons.clear();
     if (state_.stopping)
         state_.reasons.push_back({"stopping", {"stopping", "", "the process was told to stop"}});
@@ -228,14 +289,15 @@ void Supervisor::refresh() {
     std::optional<Duration> wait;
     if (const std::optional<Instant> change = gate_.next_change()) wait = *change - loop_.now();
     if (listen_problem_) wait = std::min(wait.value_or(listen_retry), listen_retry);
-    if (gate_.phase() == Phase::finishing) wait = idle_poll;
+    if (gate_.phase() == Phase::finishing || is_handed_over_)
+        wait = is_handed_over_ ? 10 * idle_poll : idle_poll;
     wait ? next_look_.start(*wait) : next_look_.stop();
 }
 
 void Supervisor::update_gate() {
     gate::Gate::Facts facts{.all_sites_ready = true,
                             .listening = next_.listener != nullptr,
-                            .idle = last_listener_.expired() &&
+                            .idle = last_listener_.expired() && (!is_handed_over_ || probes_.is_idle()) &&
                                     totals_.usage.queued_connections.value() == 0 &&
                                     totals_.usage.connections.value() == 0};
     for (const std::shared_ptr<SiteController>& site : state_.sites) {
@@ -251,6 +313,8 @@ void Supervisor::open_or_close_port() {
     const config::ListenAddress& address = next_.settings->listen;
     if (!gate_.wants_port()) {
         next_.listener.reset();
+        const std::vector<std::string> unmet = unmet_lines({.sites = state_.sites}, Paths::shown);
+        closing_ = {loop_.now(), unmet.empty() ? "" : unmet.front()};
         return log::info("port closed", {{"address", address.text()}});
     }
 
@@ -265,7 +329,13 @@ void Supervisor::open_or_close_port() {
         size_receive_buffers(*socket);
         last_listener_ = next_.listener = std::make_shared<const Descriptor>(std::move(*socket));
     }
-    log::info("port open", {{"address", address.text()}});
+    log_port_open();
+}
+
+void Supervisor::log_port_open() {
+    log::info("port open", {{"address", next_.settings->listen.text()},
+                            {"shut_for", closing_ ? duration_text(loop_.now() - closing_->first) : ""},
+                            {"cause", closing_ ? closing_->second : ""}});
 }
 
 /// Connections inherit the size from the port, and so announce it from their first packet on.
@@ -276,6 +346,7 @@ void Supervisor::size_receive_buffers(const Descriptor& port) const {
 
 void Supervisor::publish() {
     next_.phase = gate_.phase();
+    next_.holds_calls = gate_.holds_calls();
     next_.sites.clear();
     for (const std::shared_ptr<SiteController>& site : state_.sites) next_.sites.push_back(site->view());
     if (published_ && *published_ == next_) return;
@@ -321,46 +392,10 @@ void Supervisor::announce() {
 
     if (!std::exchange(announced_ready_, state_.ready) && state_.ready) log::info("ready");
     std::string status = state_.ready ? "ready" : first.empty() ? "starting" : first;
+    if (state_.upgrade_problem) status += "; upgrade failed: " + state_.upgrade_problem->text();
     if (!state_.warnings.empty()) status += "; " + state_.warnings.front().text();
     // One broken site must not keep the service, and what is ordered after it, from starting.
     systemd_.show(state_.listening && !state_.stopping, status);
-}
-
-ProbeServer::Page Supervisor::page(std::string_view path, Paths paths) const {
-    if (path == "/livez" || path == "/healthz") {
-        return workers_->all_responsive() ? ProbeServer::Page{200, "ok\n"}
-                                          : ProbeServer::Page{503, "a worker is stuck\n"};
-    }
-    if (path == "/livez/backend") {
-        const bool frozen = std::any_of(state_.sites.begin(), state_.sites.end(),
-                                        [](const auto& site) { return site->has_frozen_backend(); });
-        return frozen ? ProbeServer::Page{503, "a backend accepts connections, but answers nothing\n"}
-                      : ProbeServer::Page{200, "ok\n"};
-    }
-    if (path == "/startupz") {
-        const bool exported = std::all_of(state_.sites.begin(), state_.sites.end(), [](const auto& site) {
-            return site->certificate_source().has_exported();
-        });
-        return exported ? ProbeServer::Page{200, "ok\n"}
-                        : ProbeServer::Page{503, "cert-export has not been written yet\n"};
-    }
-    if (path == "/status") return {200, status_json(state_, paths), "application/json"};
-    if (path == "/metrics")
-        return {200, metrics_text(state_, totals_, paths), "text/plain; version=0.0.4; charset=utf-8"};
-
-    const SiteController* only = nullptr;
-    if (constexpr std::string_view prefix = "/readyz/"; path.starts_with(prefix)) {
-        const std::string_view name = path.substr(prefix.size());
-        const std::optional<size_t> index =
-            name == state_.sites.front()->settings().label ? 0 : next_.names->find(name);
-        if (!index) return {404, "no site has that name\n"};
-        only = state_.sites[*index].get();
-    } else if (path != "/readyz") {
-        return {404, "try /livez, /livez/backend, /readyz, /startupz, /status or /metrics\n"};
-    }
-    const std::vector<std::string> unmet = unmet_lines(state_, paths, only);
-    return unmet.empty() ? ProbeServer::Page{200, "ready\n"}
-                         : ProbeServer::Page{503, join(unmet, "\n") + "\n"};
 }
 
 }  // namespace hookgate::app

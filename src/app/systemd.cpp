@@ -47,6 +47,7 @@ void Systemd::on_tick() {
 }
 
 void Systemd::show(bool ready, const std::string& status) {
+    if (is_muted_) return;
     if (status != std::exchange(status_, status)) {
         std::erase_if(unsent_, [](const std::string& message) { return message.starts_with("STATUS="); });
         send("STATUS=" + printable(status.substr(0, longest_status)));
@@ -66,8 +67,13 @@ void Systemd::stopping() {
     send("STOPPING=1");
 }
 
+void Systemd::hand_over(pid_t successor) {
+    send("MAINPID=" + std::to_string(successor));
+    is_muted_ = true;
+}
+
 void Systemd::send(std::string message) {
-    if (!socket_) return;
+    if (!socket_ || is_muted_) return;
     unsent_.push_back(std::move(message));
     flush();
 }

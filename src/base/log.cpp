@@ -25,6 +25,11 @@ constexpr auto summary_interval = 60s;
 /// After a write, lines gather for this long, so that an access log costs no wake-up for each call.
 constexpr auto gather_time = 10ms;
 
+struct Repeats {
+    uint64_t written = 0;
+    uint64_t counted = 0;  ///< In place of being written.
+};
+
 struct Shared {
     std::atomic<Format> format = Format::text;
     std::atomic<uint64_t> dropped = 0;
@@ -33,7 +38,7 @@ struct Shared {
     std::condition_variable changed;
     std::thread thread;
     std::string backlog;
-    std::map<std::pair<std::string, std::string>, uint64_t> repeats;  ///< By message and kind.
+    std::map<std::pair<std::string, std::string>, Repeats> repeats;  ///< By message and kind.
     bool accepting = false;
     bool asleep = false;
     bool finished = false;
@@ -117,10 +122,12 @@ void write_to_stderr(std::string_view lines) {
 
 /// Reports what repeated, and forgets what has stopped, so that it is explained again if it returns.
 void summarise_repeats(Shared& state) {
-    std::erase_if(state.repeats, [](const auto& entry) { return entry.second == 0; });
-    for (auto& [key, count] : state.repeats) {
+    std::erase_if(state.repeats, [](const auto& entry) { return entry.second.counted == 0; });
+    for (auto& [key, repeats] : state.repeats) {
         state.backlog += render(Level::warning, "repeated: " + key.first,
-                                {{"kind", key.second}, {"times", std::to_string(std::exchange(count, 0))}});
+                                {{"kind", key.second}, {"times", std::to_string(repeats.counted)}});
+        // The summary takes the place of the next minute's first line.
+        repeats = {.written = 1};
     }
 }
 
@@ -170,15 +177,15 @@ void write(Level level, std::string_view message, Fields fields) {
     if (std::exchange(state.asleep, false)) state.changed.notify_all();
 }
 
-void repeating(std::string_view kind, std::string_view message, Fields fields) {
+void repeating(std::string_view kind, std::string_view message, Fields fields, uint64_t allowance) {
     {
         const std::lock_guard lock(shared().mutex);
-        const auto [entry, first] =
-            shared().repeats.try_emplace({std::string(message), std::string(kind)}, 0);
-        if (!first) {
-            ++entry->second;
+        Repeats& repeats = shared().repeats[{std::string(message), std::string(kind)}];
+        if (repeats.written >= allowance) {
+            ++repeats.counted;
             return;
         }
+        ++repeats.written;
     }
     warning(message, fields);
 }

@@ -68,7 +68,7 @@ std::optional<Problem> check_companions(const Section& section, const Site& site
     return std::nullopt;
 }
 
-std::optional<Problem> check_passthrough(const Section& section, const Backend& backend) {
+std::optional<Problem> check_passthrough(const Section& section, const std::vector<Url>& urls) {
     const std::string passthrough = section.spell("passthrough");
     const auto refuse = [&](std::initializer_list<std::string_view> names, std::string_view why,
                             const std::string& fix) -> std::optional<Problem> {
@@ -83,9 +83,9 @@ std::optional<Problem> check_passthrough(const Section& section, const Backend& 
                                "issue", "issue-lifetime"},
                               "callers get the backend's own certificate", "remove one of the two"))
         return problem;
-    if (auto problem =
-            refuse({"client-ca", "allow-client", "only-routes"}, "hookgate cannot read what callers send",
-                   "have the backend do this, or let hookgate serve the certificate"))
+    if (auto problem = refuse({"client-ca", "allow-client", "only-routes", "rate-limit"},
+                              "hookgate cannot read what callers send",
+                              "have the backend do this, or let hookgate serve the certificate"))
         return problem;
     if (auto problem =
             refuse({"backend-ca", "backend-name", "backend-insecure"},
@@ -93,7 +93,8 @@ std::optional<Problem> check_passthrough(const Section& section, const Backend& 
                    fmt::format("say what they expect with {}, or {} and {}", section.spell("webhook-config"),
                                section.spell("ca"), section.spell("name"))))
         return problem;
-    if (section.paths.empty() && backend.url.scheme == Url::Scheme::https) return std::nullopt;
+    if (section.paths.empty() && urls.size() == 1 && urls.front().scheme == Url::Scheme::https)
+        return std::nullopt;
     return section.blame("passthrough", "it needs exactly one backend, which serves TLS",
                          fmt::format("give {} an https:// URL, and no paths", section.spell("backend")));
 }
@@ -115,9 +116,10 @@ std::optional<Problem> complete_certificate(const Section& section, Draft& draft
     Site& site = draft.site;
     Certificate& certificate = site.certificate;
     if (certificate.passthrough) {
-        certificate.cert = certificate.key = draft.backend.url.text();
+        if (auto problem = check_passthrough(section, draft.urls)) return problem;
+        certificate.cert = certificate.key = draft.urls.front().text();
         draft.backend.passthrough = true;
-        return check_passthrough(section, draft.backend);
+        return std::nullopt;
     }
     const bool has_backend = section.find("backend") != nullptr;
     if (is_partial_check && has_backend && certificate == Certificate{.names = certificate.names})

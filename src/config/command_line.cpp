@@ -152,7 +152,8 @@ Result<Invocation> parse_command_line(int argc, const char* const* argv) {
     if (arguments->flags.contains("help")) return Invocation{Command::help, help_text(*command)};
     if (arguments->flags.contains("version")) return Invocation{Command::version};
 
-    Invocation invocation{.command = *command, .flags = std::move(arguments->flags)};
+    Invocation invocation{
+        .command = *command, .flags = std::move(arguments->flags), .words = {argv, argv + argc}};
     if (auto problem = take_own_flags(invocation)) return *problem;
     return invocation;
 }

@@ -1,7 +1,6 @@
 #include <fmt/core.h>
 
 #include <cstdlib>
-#include <limits>
 
 #include "hookgate/base/file.h"
 #include "hookgate/config/addresses.h"
@@ -71,9 +70,6 @@ Result<Settings> build_settings(Document document, const Invocation& invocation)
     Result<std::vector<Site>> sites = build_sites(document.sites, settings, invocation.command);
     if (!sites) return sites.problem();
     settings.sites = std::move(*sites);
-    // Each caller has a connection of its own, idle or not, so `max-connections` is the bound.
-    if (settings.sites.front().certificate.passthrough && process.find("max-backend-connections") == nullptr)
-        settings.limits.backend_connections = std::numeric_limits<uint16_t>::max();
     return settings;
 }
 

@@ -7,6 +7,7 @@ sources += files(
   'help.cpp',
   'load.cpp',
   'options.cpp',
+  'paths.cpp',
   'settings.cpp',
   'sites.cpp',
   'spelling.cpp',

@@ -12,8 +12,8 @@ namespace {
 template <class T, class Part>
 T& member_of(Draft& draft, T Part::*member) {
     Settings& settings = draft.settings;
-    const auto parts = std::tie(settings, settings.limits, settings.timeouts, settings.cluster, draft.site,
-                                draft.site.certificate, draft.backend);
+    const auto parts = std::tie(draft, draft.path, settings, settings.limits, settings.timeouts,
+                                settings.cluster, draft.site, draft.site.certificate, draft.backend);
     return std::get<Part&>(parts).*member;
 }
 
@@ -80,6 +80,11 @@ constexpr Option sets(Scope scope, std::string_view name, std::string_view help)
             default_text<member, Kind>};
 }
 
+constexpr Option for_paths_too(Option option) {
+    option.for_paths_too = true;
+    return option;
+}
+
 using namespace kinds;
 using enum Scope;
 
@@ -115,15 +120,19 @@ constexpr std::array table = {
         (site, "client-ca", "Require client certificates that verify against this bundle"),
     sets<&Site::allowed_clients, ClientName>
         (site, "allow-client", "Allow only clients with this SAN or common name"),
-    sets<&Site::allowed_networks, Cidr>
-        (site, "allow-from", "Allow only callers from this network"),
-    sets<&Site::only_routes, Switch>
-        (site, "only-routes", "Answer 404 to every path that is not a route"),
+    for_paths_too(sets<&Path::allowed_networks, Cidr>
+        (site, "allow-from", "Allow only callers from this network")),
+    for_paths_too(sets<&Path::only_routes, Switch>
+        (site, "only-routes", "Answer 404 to every path that is not a route")),
+    for_paths_too(sets<&Path::rate_limit, OrWord<Rate, none>>
+        (site, "rate-limit", "Calls that each caller may make, such as 20/s or 600/m")),
     sets<&Site::webhook_configs, WebhookConfig>
         (site, "webhook-config", "Learn names, routes and CA from validating/NAME, mutating/NAME or crd/NAME"),
 
-    sets<&Backend::url, BackendUrl>
-        (backend, "backend", "http://HOST:PORT, https://HOST:PORT or unix:/PATH"),
+    sets<&Draft::urls, BackendUrl>
+        (backend, "backend", "http://HOST:PORT, https://HOST:PORT or unix:/PATH; several share the calls"),
+    sets<&Backend::strip_prefix, Switch>
+        (backend, "strip-prefix", "Remove a path's prefix from the target that its backend gets"),
     sets<&Backend::routes, Route>
         (backend, "route", "Path that the backend serves; * stands for a segment"),
     sets<&Backend::admission, Switch>
@@ -177,8 +186,8 @@ constexpr std::array table = {
         (limits, "max-head-size", "Size of a request's head"),
     sets<&Limits::fields, Count<1, 10'000>>
         (limits, "max-fields", "Fields in a head"),
-    sets<&Limits::body_size, Size<1, 1024 * GiB>>
-        (limits, "max-body-size", "Size of a request's body"),
+    for_paths_too(sets<&Limits::body_size, Size<1, 1024 * GiB>>
+        (limits, "max-body-size", "Size of a request's body")),
     sets<&Limits::streams, Count<1, 10'000>>
         (limits, "max-streams", "HTTP/2 streams on one connection"),
     sets<&Limits::connections, OrWord<Count<1, 1'000'000>, automatic>>
@@ -195,8 +204,8 @@ constexpr std::array table = {
         (limits, "body-timeout", "Time for each 16 KiB that a caller sends or reads"),
     sets<&Timeouts::idle, Timeout>
         (limits, "idle-timeout", "Time that an idle caller is kept"),
-    sets<&Timeouts::backend, Timeout>
-        (limits, "backend-timeout", "Time that a backend may make no progress"),
+    for_paths_too(sets<&Timeouts::backend, Timeout>
+        (limits, "backend-timeout", "Time that a backend may make no progress")),
 };
 // clang-format on
 

@@ -21,25 +21,13 @@ std::optional<Problem> check_cluster(const Section& section, const Site& site, c
 }
 
 std::optional<Problem> check_callers(const Section& section, const Site& site) {
-    for (const std::string_view name : {"allow-client", "allow-from"}) {
-        if (const Entry* const entry = section.find(name); entry != nullptr && entry->values.empty()) {
-            return section.blame(name, "an empty list could mean nobody or everybody",
-                                 "list those who may call, or remove the option to allow all");
-        }
-    }
+    if (auto problem = check_not_empty(section, "allow-client")) return problem;
     if (!site.allowed_clients.empty() && site.client_ca.empty()) {
         return section.blame("allow-client", "clients cannot be identified without a CA",
                              fmt::format("add {}, the bundle that their certificates verify against",
                                          section.spell("client-ca")));
     }
     return std::nullopt;
-}
-
-bool has_routes(const Draft& draft) {
-    const Site& site = draft.site;
-    return !draft.backend.routes.empty() || !site.webhook_configs.empty() ||
-           std::any_of(site.backends.begin(), site.backends.end(),
-                       [](const Backend& each) { return !each.routes.empty(); });
 }
 
 bool serves_api_server(const Draft& draft) {
@@ -50,7 +38,7 @@ bool serves_api_server(const Draft& draft) {
 }
 
 Result<Site> build_site(const Section& section, const Settings& process, Command command) {
-    Result<Draft> draft = section.apply_to({});
+    Result<Draft> draft = section.apply_to({.settings = process});
     if (!draft) return draft.problem();
     Site& site = draft->site;
     if (auto problem = check_cluster(section, site, process.cluster)) return *problem;
@@ -59,13 +47,7 @@ Result<Site> build_site(const Section& section, const Settings& process, Command
         return *problem;
     if (auto problem = check_callers(section, site)) return *problem;
 
-    Result<std::vector<Backend>> backends = build_backends(section, *draft, process, command);
-    if (!backends) return backends.problem();
-    site.backends = std::move(*backends);
-    if (site.only_routes && !has_routes(*draft)) {
-        return section.blame("only-routes", "there are no routes, so every call would get 404",
-                             fmt::format("add {} for each path to serve", section.spell("route")));
-    }
+    if (auto problem = build_paths(section, *draft, process, command)) return *problem;
     if (site.certificate.legacy_callers && serves_api_server(*draft)) {
         return section.blame(
             "legacy-callers",
@@ -78,6 +60,13 @@ Result<Site> build_site(const Section& section, const Settings& process, Command
 }
 
 }  // namespace
+
+std::optional<Problem> check_not_empty(const Section& section, std::string_view name) {
+    const Entry* const entry = section.find(name);
+    if (entry == nullptr || !entry->values.empty()) return std::nullopt;
+    return section.blame(name, "an empty list could mean nobody or everybody",
+                         "list those who may call, or remove the option to allow all");
+}
 
 Result<std::vector<Site>> build_sites(const std::vector<Section>& sections, const Settings& process,
                                       Command command) {

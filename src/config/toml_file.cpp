@@ -56,7 +56,9 @@ Problem unknown_key(std::string_view key) {
                                                        : "write " + in_quotes(meant));
 }
 
-std::optional<Problem> check_place(Scope scope, Level level) {
+std::optional<Problem> check_place(const Option& option, Level level) {
+    const Scope scope = option.scope;
+    if (option.for_paths_too) return std::nullopt;
     if (is_process_wide(scope) && level != Level::top) {
         return wrong(fmt::format("this option is for the whole process, but stands under a {} header",
                                  level == Level::site ? "[[site]]" : "path's"),
@@ -73,7 +75,7 @@ std::optional<Problem> check_place(Scope scope, Level level) {
 }
 
 Result<std::string> scalar_text(const toml::node& node, const Option& option) {
-    if (node.is_string()) return node.as_string()->get();
+    if (node.is_string()) return expand_variables(node.as_string()->get());
     if (node.is_integer() && option.literal == Literal::integer)
         return std::to_string(node.as_integer()->get());
     if (option.literal == Literal::boolean) {
@@ -177,10 +179,10 @@ private:
                                  "remove the header; only [[site]], [[site.path]] and [[path]] exist"));
         }
         if (option == nullptr) return located(where, unknown_key(key));
-        if (auto problem = check_place(option->scope, level)) return located(where, *problem);
+        if (auto problem = check_place(*option, level)) return located(where, *problem);
         Result<std::vector<std::string>> values = value_texts(node, *option);
         if (!values) return located(where, values.problem());
-        Section& owner = is_process_wide(option->scope) ? process_ : section;
+        Section& owner = is_process_wide(option->scope) && level == Level::top ? process_ : section;
         owner.entries.push_back({option, std::move(*values), where, folder_});
         return std::nullopt;
     }

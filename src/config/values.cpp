@@ -7,6 +7,7 @@
 #include <charconv>
 #include <climits>
 #include <cmath>
+#include <cstdlib>
 #include <limits>
 #include <set>
 #include <span>
@@ -145,6 +146,18 @@ Result<size_t> parse_size(std::string_view text, uint64_t least, uint64_t most) 
     return static_cast<size_t>(std::llround(*bytes));
 }
 
+Result<RateLimit> parse_rate(std::string_view text) {
+    constexpr size_t most_calls = 1'000'000;
+    std::string_view per = text;
+    const Result<size_t> calls = parse_count(take_until(per, '/'), 1, most_calls);
+    const Result<Duration> period =
+        parse_duration(per.size() == 1 ? "1" + std::string(per) : std::string(per), 1s);
+    if (calls && period) return RateLimit{*calls, *period};
+    return wrong(
+        in_quotes(text) + " is not a rate",
+        R"(write up to a million calls for a time of a second to a day, such as "20/s", "600/m" or "5/10s")");
+}
+
 Result<log::Format> parse_log_format(std::string_view text) {
     if (equals_ignoring_case(text, "text")) return log::Format::text;
     if (equals_ignoring_case(text, "json")) return log::Format::json;
@@ -175,6 +188,32 @@ Result<KubeObject> parse_secret_name(std::string_view text) {
         return wrong(in_quotes(text) + " is not the name of a Secret", R"(write "NAME" or "NAMESPACE/NAME")");
     if (!is_object_name(secret.name)) return not_an_object_name(secret.name);
     return secret;
+}
+
+Result<std::string> expand_variables(std::string_view text) {
+    constexpr std::string_view name_characters =
+        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_";
+    std::string expanded;
+    for (size_t at = 0; (at = text.find("${")) != std::string_view::npos;) {
+        const std::string_view before = text.substr(0, at);
+        text.remove_prefix(at + 2);
+        if (before.ends_with('$')) {
+            expanded.append(before).append("{");
+            continue;
+        }
+        const std::string name(text.substr(0, text.find_first_not_of(name_characters)));
+        if (name.empty() || !text.substr(name.size()).starts_with('}'))
+            return wrong("${ is not followed by a variable's name and }",
+                         "write ${NAME}, or $${ for the two characters themselves");
+        const char* const value = secure_getenv(name.c_str());
+        if (value == nullptr) {
+            return wrong(fmt::format("the variable {} is not set", in_quotes(name)),
+                         "set it in hookgate's environment, as with Environment= in a systemd unit");
+        }
+        expanded.append(before).append(value);
+        text.remove_prefix(name.size() + 1);
+    }
+    return expanded.append(text);
 }
 
 Result<std::string> parse_file_path(std::string_view text, std::string_view folder) {

@@ -5,6 +5,7 @@
 #include "hookgate/certs/clients.h"
 #include "hookgate/downstream/http1.h"
 #include "hookgate/downstream/http2.h"
+#include "hookgate/downstream/passthrough.h"
 #include "hookgate/downstream/tunnel.h"
 #include "hookgate/net/proxy_protocol.h"
 
@@ -73,21 +74,21 @@ void Connection::on_data(std::string_view bytes) {
         bytes.remove_prefix(header.size - seen_before);
     }
     if (bytes.empty()) return;
-    if (context().sites().front()->settings().certificate.passthrough) return begin_tunnel(bytes);
+    if (context().sites().front()->settings().certificate.passthrough) return begin_passthrough(bytes);
     enter(State::handshake);
     track_silence();
     stream_->accept_tls(*context().snapshot().tls, *this, bytes);
 }
 
 /// Such a site is the only one.
-void Connection::begin_tunnel(std::string_view first_bytes) {
+void Connection::begin_passthrough(std::string_view first_bytes) {
     site_ = context().sites().front();
     if (!source_is_allowed()) return fail_handshake(HandshakeFailure::source_denied, {});
     if (!site_->view->identity) return fail_handshake(HandshakeFailure::site_unready, {});
     enter(State::active);
     opening_.reset();
     start_activity_deadline();
-    session_ = net::make_owned<Tunnel>(*this, *site_, origin_);
+    session_ = net::make_owned<Passthrough>(*this, *site_);
     stream_->set_reader(*session_);
     session_->on_data(first_bytes);
 }
@@ -211,6 +212,13 @@ http::HeadLimits Connection::head_limits() const {
 net::Owned<proxy::Request> Connection::begin_request(proxy::Caller& caller) {
     has_served_ = true;
     return net::make_owned<proxy::Request>(context(), *site_, origin_, caller);
+}
+
+void Connection::begin_tunnel(net::Owned<upstream::Connection> backend, std::string_view first_bytes) {
+    session_ = net::make_owned<Tunnel>(*this, *site_, origin_, std::move(backend));
+    stream_->set_reader(*session_);
+    stream_->resume();
+    if (!first_bytes.empty()) session_->on_data(first_bytes);
 }
 
 void Connection::set_activity(Activity activity) {

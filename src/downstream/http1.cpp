@@ -167,8 +167,12 @@ void Http1::on_reply(const http::Head& reply, Afterwards afterwards) {
 
     Buffer& out = stream_.output();
     http::write_reply_head(out, reply);
+    if (const std::string_view id = request_->id_for(reply); !id.empty())
+        http::write_field(out, http::request_id_field, id);
     if (reply_is_chunked_) out.append(http::chunked_field);
-    if (closes_after_reply_) {
+    if (reply.status == 101) {
+        out.append(http::websocket_fields);
+    } else if (closes_after_reply_) {
         out.append("Connection: close\r\n");
     } else if (caller_is_1_0_) {
         out.append("Connection: keep-alive\r\n");
@@ -193,6 +197,11 @@ void Http1::on_done() {
         return connection_.finish((caller_wants_close_ && has_read_all) || input_ == Input::ended);
     connection_.set_activity(Activity::idle);
     backlog_.empty() ? stream_.resume() : catch_up_.schedule();
+}
+
+void Http1::on_upgrade(net::Owned<upstream::Connection> backend) {
+    input_ == Input::open ? connection_.begin_tunnel(std::move(backend), backlog_.view())
+                          : connection_.drop();
 }
 
 void Http1::on_abort() {

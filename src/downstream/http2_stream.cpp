@@ -171,6 +171,12 @@ void Http2Stream::submit(const http::Head& reply) {
         }
     });
 
+    if (const std::string_view id = request_->id_for(reply); !id.empty()) {
+        // It never repeats, and would only push other fields out of the compression table.
+        fields.push_back(name_and_value(http::request_id_field, id));
+        fields.back().flags = NGHTTP2_NV_FLAG_NO_INDEX;
+    }
+
     if (reply.status < 200) {
         nghttp2_submit_headers(nghttp2(), NGHTTP2_FLAG_NONE, id_, nullptr, fields.data(), fields.size(),
                                nullptr);

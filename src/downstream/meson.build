@@ -6,6 +6,7 @@ sources += files(
   'http2_frame_checker.cpp',
   'http2_head.cpp',
   'http2_stream.cpp',
+  'passthrough.cpp',
   'server.cpp',
   'session.cpp',
   'tunnel.cpp',

@@ -1,6 +1,7 @@
 #include "hookgate/gate/gate.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace hookgate::gate {
 
@@ -45,7 +46,14 @@ std::string_view name(SiteState state) {
     return state == SiteState::open ? "open" : state == SiteState::holding ? "holding" : "closed";
 }
 
+void Gate::hand_over(Instant now) {
+    is_handed_over_ = true;
+    enter(Phase::draining, now + timing_.drain_delay);
+}
+
 void Gate::stop(bool at_once, Instant now) {
+    if (std::exchange(is_handed_over_, false) && phase_ <= Phase::finishing)
+        return enter(Phase::finishing, now + timing_.drain_timeout);
     if (phase_ != Phase::running && phase_ != Phase::draining) return;
     if (at_once || !has_listened_) {
         enter(Phase::finishing, now + timing_.drain_timeout);
@@ -61,12 +69,15 @@ void Gate::update(const Facts& facts, Instant now) {
 
     const auto due = [&] { return next_change() && now >= *next_change(); };
     if (phase_ == Phase::running && due()) phase_ = Phase::gave_up;
-    if (phase_ == Phase::draining && due()) enter(Phase::finishing, now + timing_.drain_timeout);
+    if (phase_ == Phase::draining && (due() || (is_handed_over_ && facts.idle)))
+        enter(Phase::finishing,
+              now + std::max(timing_.drain_timeout, is_handed_over_ ? time_after_handover : Duration{}));
     if (phase_ == Phase::finishing && (facts.idle || due())) phase_ = Phase::stopped;
 }
 
 bool Gate::wants_port() const {
-    return facts_.any_site_serves && (phase_ == Phase::running || phase_ == Phase::draining);
+    return facts_.any_site_serves && !is_handed_over_ &&
+           (phase_ == Phase::running || phase_ == Phase::draining);
 }
 
 bool Gate::ready() const {

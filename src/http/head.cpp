@@ -31,6 +31,7 @@ constexpr std::array known_fields = {
     Known{"forwarded", Role::forwarding},
     Known{"x-real-ip", Role::forwarding, Role::forged_forwarding},
     Known{"x-forwarded-for", Role::forwarded_for, Role::forged_forwarding},
+    Known{"x-request-id", Role::request_id},
     Known{"x-client-identity", Role::client_identity, Role::client_identity},
     Known{"x-forwarded-", Role::forwarding, Role::forged_forwarding, true},
 };

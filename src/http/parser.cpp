@@ -186,7 +186,8 @@ int Parser::end_head() {
         if (!head->target.starts_with('/')) to_origin_form(*head);
     } else {
         const int status = head->status = llhttp_get_status_code(&llhttp_);
-        if (status < 100 || status > 599 || status == 101)
+        if (status < 100 || status > 599 ||
+            (status == 101 && !(answering_upgrade_ && upgrades_to_websocket(*head))))
             return fail(Outcome::malformed, "unusable status code");
         if (status < 200 || status == 204) head->length.reset();
         const bool bodiless = answering_head_ || status < 200 || status == 204 || status == 304;

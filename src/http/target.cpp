@@ -125,6 +125,18 @@ bool is_under(std::string_view path, std::string_view prefix) {
            (path.starts_with(prefix) && (path.size() == prefix.size() || path[prefix.size()] == '/'));
 }
 
+std::string without_prefix(std::string_view target, std::string_view prefix) {
+    target.remove_prefix(std::min(prefix.size(), target.size()));
+    return std::string(target.starts_with('/') ? "" : "/").append(target);
+}
+
+bool upgrades_to_websocket(const Head& head) {
+    if (!head.has(Role::hop_by_hop) || !head.has(Role::connection) || head.http_1_0) return false;
+    const bool fits = head.status == 101 ||
+                      (head.method == "GET" && head.body != Body::unsized && head.length.value_or(0) == 0);
+    return fits && equals_ignoring_case(head.value("Upgrade"), "websocket");
+}
+
 std::optional<std::string> lenient_path(std::string_view path) {
     std::string decoded = fully_decoded(path);
     std::replace(decoded.begin(), decoded.end(), '\\', '/');

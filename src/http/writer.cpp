@@ -1,5 +1,7 @@
 #include "hookgate/http/writer.h"
 
+#include <array>
+#include <ctime>
 #include <string>
 
 namespace hookgate::http {
@@ -15,6 +17,7 @@ std::string_view reason_phrase(int status) {
         case 408: return "Request Timeout";
         case 413: return "Content Too Large";
         case 421: return "Misdirected Request";
+        case 429: return "Too Many Requests";
         case 431: return "Request Header Fields Too Large";
         case 502: return "Bad Gateway";
         case 503: return "Service Unavailable";
@@ -59,6 +62,12 @@ Head own_reply(int status, size_t length, std::string_view type) {
     if (status < 200) return reply;
     reply.body = Body::sized;
     reply.length = length;
+    // The names are English, since hookgate never sets a locale.
+    const std::time_t now = std::time(nullptr);
+    std::tm parts{};
+    std::array<char, 32> date{};
+    reply.add("Date", {date.data(), std::strftime(date.data(), date.size(), "%a, %d %b %Y %T GMT",
+                                                  gmtime_r(&now, &parts))});
     reply.add("Content-Type", type);
     reply.add("X-Content-Type-Options", "nosniff");
     reply.add("Content-Length", std::to_string(length));

@@ -1,5 +1,6 @@
 sources += files(
   'address.cpp',
+  'channel.cpp',
   'deadline.cpp',
   'dialer.cpp',
   'events.cpp',

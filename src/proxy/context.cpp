@@ -8,6 +8,33 @@ namespace hookgate::proxy {
 using upstream::Backend;
 using upstream::Pool;
 
+namespace {
+
+void group_by_path(VirtualHost& site) {
+    site.paths.clear();
+    auto first = site.backends.begin();
+    for (const config::Path& path : site.settings().paths) {
+        const auto end = std::find_if(first, site.backends.end(), [&](const auto& each) {
+            return each->settings().prefix != path.prefix;
+        });
+        if (first == end) continue;
+        for (auto member = first; member != end; ++member) (*member)->has_siblings = end - first > 1;
+        const uint64_t scope =
+            path.rate_limit ? std::hash<std::string>()(site.settings().label + " " + path.rate_limit->scope)
+                            : 0;
+        site.paths.push_back({path, {first, end}, scope});
+        first = end;
+    }
+}
+
+}  // namespace
+
+const VirtualHost::Path* VirtualHost::find_path(std::string_view prefix) const {
+    const auto found = std::find_if(paths.begin(), paths.end(),
+                                    [&](const Path& path) { return path.settings.prefix == prefix; });
+    return found == paths.end() ? nullptr : &*found;
+}
+
 Context::Context(net::Loop& its_loop, Totals& shared_totals, std::shared_ptr<const Snapshot> snapshot)
     : loop(its_loop),
       totals(shared_totals),
@@ -52,6 +79,7 @@ void Context::apply(std::shared_ptr<const Snapshot> snapshot) {
             site->backends.push_back(backend);
             backends_.push_back(backend);
         }
+        group_by_path(*site);
         sites_.push_back(site);
     }
 
@@ -66,6 +94,7 @@ void Context::set_limits() {
     overload.set_capacity(capacity);
     body_timeouts.set_length(settings().timeouts.body);
     upstream.progress_timeouts.set_length(settings().timeouts.backend);
+    upstream.longest_stream_silence = settings().timeouts.idle;
     upstream.has_several_pools = pools_.size() > 1;
     upstream.some_backend_is_ready = std::any_of(backends_.begin(), backends_.end(), [](const auto& backend) {
         return backend->view->readiness == upstream::Readiness::ready;

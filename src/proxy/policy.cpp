@@ -12,11 +12,50 @@ namespace {
 
 using http::Role;
 
-std::optional<size_t> backend_for(std::string_view path, const VirtualHost& site) {
-    for (size_t index = 0; index < site.backends.size(); ++index) {
-        if (http::is_under(path, site.backends[index]->settings().prefix)) return index;
+const VirtualHost::Path* path_for(std::string_view path, const VirtualHost& site) {
+    for (const VirtualHost::Path& each : site.paths) {
+        if (http::is_under(path, each.settings.prefix)) return &each;
     }
-    return std::nullopt;
+    return nullptr;
+}
+
+/// Whether some server could take the call for one to another path than `own`.
+bool is_ambiguous(std::string_view path, const VirtualHost::Path* own, const VirtualHost& site) {
+    const std::optional<std::string> lenient = http::lenient_path(path);
+    if (!lenient || path_for(*lenient, site) != own) return true;
+    if (own == nullptr) return false;
+
+    // Express and others ignore case. That matters only if it would get round a rule of a longer prefix.
+    const config::Path& rules = own->settings;
+    return std::any_of(site.paths.data(), own, [&](const VirtualHost::Path& other) {
+        const config::Path& theirs = other.settings;
+        const std::string_view start = std::string_view(*lenient).substr(0, theirs.prefix.size());
+        return theirs.prefix.size() > rules.prefix.size() && equals_ignoring_case(start, theirs.prefix) &&
+               http::is_under(*lenient, start) &&
+               std::tie(theirs.allowed_networks, theirs.only_routes, theirs.rate_limit, theirs.body_size) !=
+                   std::tie(rules.allowed_networks, rules.only_routes, rules.rate_limit, rules.body_size);
+    });
+}
+
+std::optional<Refusal> check_source(const std::vector<Network>& allowed, const http::Head& request,
+                                    const Origin& origin, const config::Settings& settings) {
+    if (allowed.empty()) return std::nullopt;
+    const std::optional<Ip> client = client_address(request, origin, settings);
+    if (client && contains(allowed, *client)) return std::nullopt;
+    return Refusal{403, "calls from this address are not allowed"};
+}
+
+std::optional<Refusal> check_rate(const VirtualHost::Path& path, const http::Head& request,
+                                  const Origin& origin, Context& context) {
+    if (!path.settings.rate_limit) return std::nullopt;
+    const Ip client = client_address(request, origin, context.settings()).value_or(origin.address);
+    const Duration wait = context.totals.rate_limiter.admit(path.rate_scope, client,
+                                                            *path.settings.rate_limit, context.loop.now());
+    if (wait == Duration(0)) return std::nullopt;
+    context.hit(overload::Limit::rate);
+    return Refusal{.status = 429,
+                   .why = "too many calls from this address",
+                   .retry_after = std::chrono::ceil<std::chrono::seconds>(wait)};
 }
 
 bool belongs_to_another_site(std::string_view host, const Origin& origin, const VirtualHost& site,
@@ -88,47 +127,52 @@ std::shared_ptr<VirtualHost> site_for_host(const http::Head& request, const Orig
 }
 
 std::variant<Target, Refusal> admit(const http::Head& request, const Origin& origin, const VirtualHost& site,
-                                    const Context& context) {
+                                    Context& context) {
     if (request.method == "CONNECT") return Refusal{405, "CONNECT is not served"};
     if (const std::optional<std::string_view> why = http::find_ambiguity(request)) return Refusal{400, *why};
     if (belongs_to_another_site(request.value(Role::host), origin, site, context)) {
         return Refusal{421, "that Host is not served on this connection"};
     }
-    if (const std::vector<Network>& allowed = site.settings().allowed_networks; !allowed.empty()) {
-        const std::optional<Ip> client = client_address(request, origin, context.settings());
-        if (!client || !contains(allowed, *client))
-            return Refusal{403, "calls from this address are not allowed"};
-    }
-    if (site.backends.empty()) return Refusal{503, "the site is not ready"};
+    if (auto refusal = check_source(site.settings().allowed_networks, request, origin, context.settings()))
+        return *refusal;
+    if (site.paths.empty()) return Refusal{503, "the site is not ready"};
 
     const std::string_view path = http::path_of(request.target);
     for (const upstream::Route& unserved : site.view->unserved_routes) {
         if (unserved.path == path) return route_not_ready(unserved);
     }
-    const std::optional<size_t> backend = backend_for(path, site);
-    if (const bool has_prefixes = !site.backends.front()->settings().prefix.empty(); has_prefixes) {
-        const std::optional<std::string> lenient = http::lenient_path(path);
-        if (!lenient || backend_for(*lenient, site) != backend)
-            return Refusal{400, "the path can be read in several ways"};
-    }
+    const VirtualHost::Path* const own = path_for(path, site);
+    const bool has_prefixes = !site.paths.front().settings.prefix.empty();
+    if (has_prefixes && is_ambiguous(path, own, site))
+        return Refusal{400, "the path can be read in several ways"};
     constexpr Refusal not_found{404, "no such path"};
-    if (!backend) return not_found;
+    if (own == nullptr) return not_found;
+    if (has_prefixes) {
+        if (auto refusal = check_source(own->settings.allowed_networks, request, origin, context.settings()))
+            return *refusal;
+    }
+    if (auto refusal = check_rate(*own, request, origin, context)) return *refusal;
 
-    const upstream::RouteView* const route = site.backends[*backend]->view->route_for(path);
-    if (route == nullptr && site.settings().only_routes) return not_found;
-    return Target{*backend, route != nullptr ? route->id : upstream::Route::none};
+    const upstream::RouteView* const route = own->backends.front()->view->route_for(path);
+    if (route == nullptr && own->settings.only_routes) return not_found;
+    return Target{*own, route != nullptr ? route->id : upstream::Route::none};
 }
 
-void write_forwarded_head(Buffer& out, const http::Head& request, std::optional<uint64_t> length,
-                          const Origin& origin, std::string_view identity, const config::Settings& settings,
-                          const config::Url& backend) {
+void write_forwarded_head(Buffer& out, const http::Head& request, const Forwarding& forwarding,
+                          const Origin& origin, const config::Settings& settings,
+                          const config::Backend& backend) {
+    const std::optional<uint64_t>& length = forwarding.length;
     const bool believed = contains(settings.forwarded_from, origin.address);
     // One allocation, for a small body too.
     out.reserve(request.byte_size() + 512 + (length <= 4 * KiB ? length.value_or(0) : 0));
-    http::write_request_line(out, request.method, request.target);
+    if (backend.strip_prefix) {
+        http::write_request_line(out, request.method, http::without_prefix(request.target, backend.prefix));
+    } else {
+        http::write_request_line(out, request.method, request.target);
+    }
     request.for_each([&](const http::Head::Field& field) {
         const bool passes =
-            field.role == Role::payload || field.role == Role::host ||
+            field.role == Role::payload || field.role == Role::host || field.role == Role::request_id ||
             (field.role == Role::forwarding && believed && !equals_ignoring_case(field.name, "X-Real-IP"));
         if (passes) {
             out.append(field.line());
@@ -139,7 +183,7 @@ void write_forwarded_head(Buffer& out, const http::Head& request, std::optional<
 
     std::string_view host = request.value(Role::host);
     std::string made_up_host;
-    if (host.empty()) http::write_field(out, "Host", host = made_up_host = backend.authority());
+    if (host.empty()) http::write_field(out, "Host", host = made_up_host = backend.url.authority());
 
     if (believed) {
         extend_forwarding(out, request, origin, settings, host);
@@ -147,7 +191,11 @@ void write_forwarded_head(Buffer& out, const http::Head& request, std::optional<
         upstream::write_x_forwarded(out, origin.address_text, host);
     }
     upstream::write_forwarded(out, origin.address_text, host);
-    if (!identity.empty()) http::write_field(out, "X-Client-Identity", identity);
+    if (backend.strip_prefix && (!believed || request.value("X-Forwarded-Prefix").empty()))
+        http::write_field(out, "X-Forwarded-Prefix", backend.prefix);
+    if (!forwarding.identity.empty()) http::write_field(out, "X-Client-Identity", forwarding.identity);
+    if (!request.has(Role::request_id)) http::write_field(out, http::request_id_field, forwarding.id);
+    if (forwarding.is_upgrade) out.append(http::websocket_fields);
     if (request.body == http::Body::unsized)
         length ? http::write_length(out, *length) : out.append(http::chunked_field);
     out.append(http::end_of_head);
@@ -181,7 +229,7 @@ Duration longest_wait(upstream::Readiness readiness, const config::Backend& back
     // Even a call that is not to be held waits for the check that it has asked for.
     constexpr Duration time_for_check{100};
     constexpr Duration time_for_check_while_stopping{1000};
-    const bool stopping = snapshot.phase != gate::Gate::Phase::running;
+    const bool stopping = !snapshot.holds_calls;
     if (readiness == upstream::Readiness::checking)
         return stopping ? time_for_check_while_stopping
                         : std::max(backend.hold, snapshot.settings->timeouts.backend);

@@ -4,17 +4,19 @@
 
 #include "hookgate/base/log.h"
 #include "hookgate/http/target.h"
+#include "hookgate/proxy/request_id.h"
 
 namespace hookgate::proxy {
 
 using std::chrono::duration_cast;
 using std::chrono::microseconds;
 
-void Record::describe(const http::Head& request, const std::optional<Ip>& caller) {
-    description_ = std::make_unique<Description>(Description{caller ? caller->text() : "unknown",
-                                                             std::string(request.method),
-                                                             std::string(http::path_of(request.target))});
-}
+namespace {
+
+/// For each site and status, in a minute. Enough to find each delivery of a short outage.
+constexpr uint64_t most_failures_logged = 50;
+
+}  // namespace
 
 void Record::set_held(bool held) {
     if (held == held_since_.has_value()) return;
@@ -46,35 +48,50 @@ Verdict Record::count_review(microseconds took) const {
     return verdict;
 }
 
-void Record::close(bool access_log, const Origin& origin, uint64_t received) {
+void Record::close(const Call& call, const config::Settings& settings) {
     set_held(false);
     const auto took = duration_cast<microseconds>(Clock::now() - began_);
     site_->stats().calls[status - SiteStats::first_status].add();
     site_->stats().call_duration.record(took);
     const std::string_view verdict = review_ ? verdict_names[static_cast<size_t>(count_review(took))] : "";
-    if (!access_log) return;
+    if (!settings.access_log && failure.empty()) return;
 
-    if (!description_) description_ = std::make_unique<Description>(Description{origin.address_text});
+    const std::optional<Ip> caller = client_address(call.request, call.origin, settings);
+    const std::string caller_text = caller == call.origin.address ? call.origin.address_text
+                                    : caller                      ? caller->text()
+                                                                  : "unknown";
+    const std::string status_text = std::to_string(status);
+    const std::string received = std::to_string(call.received);
+    const std::string sent = std::to_string(sent_);
+    const std::string milliseconds = fmt::format("{}.{:03}", took.count() / 1000, took.count() % 1000);
     using Reader = ReviewRequestReader;
     const auto asked = [&](Reader::Field field) {
         return review_ && review_->request ? std::string_view((*review_->request)[field]) : "";
     };
-    log::info("call", {{"site", site_->settings().label},
-                       {"caller", description_->caller},
-                       {"client", origin.identity},
-                       {"method", description_->method},
-                       {"path", description_->path},
-                       {"status", std::to_string(status)},
-                       {"uid", asked(Reader::uid)},
-                       {"kind", asked(Reader::kind)},
-                       {"operation", asked(Reader::operation)},
-                       {"namespace", asked(Reader::kube_namespace)},
-                       {"name", asked(Reader::name)},
-                       {"user", asked(Reader::user)},
-                       {"verdict", verdict},
-                       {"received", std::to_string(received)},
-                       {"sent", std::to_string(sent_)},
-                       {"ms", fmt::format("{}.{:03}", took.count() / 1000, took.count() % 1000)}});
+    const std::string& site = site_->settings().label;
+    const log::Fields fields = {
+        {"site", site},
+        {"caller", caller_text},
+        {"client", call.origin.identity},
+        {"method", call.request.method},
+        {"path", call.request.method.empty() ? "" : http::path_of(call.request.target)},
+        {"status", status_text},
+        {"uid", asked(Reader::uid)},
+        {"kind", asked(Reader::kind)},
+        {"operation", asked(Reader::operation)},
+        {"namespace", asked(Reader::kube_namespace)},
+        {"name", asked(Reader::name)},
+        {"user", asked(Reader::user)},
+        {"verdict", verdict},
+        {"received", received},
+        {"sent", sent},
+        {"ms", milliseconds},
+        {"id", call.id},
+        {"delivery", delivery_id(call.request)},
+        {"backend", call.backend},
+        {"cause", failure}};
+    if (settings.access_log) return log::info("call", fields);
+    log::repeating(site + " " + status_text, "a call failed", fields, most_failures_logged);
 }
 
 }  // namespace hookgate::proxy

@@ -1,6 +1,8 @@
 #include "hookgate/proxy/request.h"
 
+#include "hookgate/http/target.h"
 #include "hookgate/http/writer.h"
+#include "hookgate/proxy/balancer.h"
 
 namespace hookgate::proxy {
 namespace {
@@ -12,6 +14,7 @@ using upstream::Attempt;
 using upstream::Readiness;
 
 constexpr unsigned most_resends = 3;
+constexpr size_t longest_echoed_id = 200;
 constexpr size_t discarding_room = 256 * KiB;
 /// A caller that sends this much has not stalled, so a trickle does not protect it from eviction.
 constexpr size_t least_movement = 1 * KiB;
@@ -31,6 +34,8 @@ Request::Request(Context& context, const VirtualHost& site, const Origin& origin
       origin_(origin),
       caller_(caller),
       site_(&site),
+      own_id_(context.request_ids.next()),
+      largest_body_(context.settings().limits.body_size),
       body_(context.overload, [this] { on_request_room(); }),
       attempt_(context.upstream, *this),
       record_(site),
@@ -44,8 +49,20 @@ void Request::close() {
     reply_ = Reply::closed;
     update_deadline();
     caller_update_.cancel();
-    record_.close(context_.settings().access_log, origin_, body_.received());
+    const std::string_view backend = was_sent_ ? attempt_.backend().pool->view().url : std::string_view();
+    record_.close({head_, origin_, id(), backend, body_.received()}, context_.settings());
     body_.discard();
+}
+
+/// Some senders sign an id of their own, so that is kept.
+std::string_view Request::id() const {
+    const std::string_view given = head_.value(http::Role::request_id);
+    return given.empty() ? std::string_view(own_id_.data(), own_id_.size()) : given;
+}
+
+std::string_view Request::id_for(const http::Head& reply) const {
+    const bool is_interim = reply.status < 200 && reply.status != 101;
+    return is_interim || reply.has(http::Role::request_id) || id().size() > longest_echoed_id ? "" : id();
 }
 
 // From the caller
@@ -74,7 +91,7 @@ void Request::begin(const http::Head& head) {
 
 void Request::add_body(std::string_view bytes) {
     if (state_ == State::headers) dispatch();
-    if (body_.received() + bytes.size() > context_.settings().limits.body_size && reply_ < Reply::refusing) {
+    if (body_.received() + bytes.size() > largest_body_ && reply_ < Reply::refusing) {
         context_.hit(Limit::body_size);
         refuse(too_large);
     }
@@ -135,8 +152,6 @@ void Request::resume_reply() {
 // To the backend
 
 std::optional<Refusal> Request::route() {
-    const config::Settings& settings = context_.settings();
-    if (settings.access_log) record_.describe(head_, client_address(head_, origin_, settings));
     site_of_host_ = site_for_host(head_, origin_, *site_, context_);
     if (site_of_host_) {
         site_ = site_of_host_.get();
@@ -146,9 +161,12 @@ std::optional<Refusal> Request::route() {
     const std::variant<Target, Refusal> admission = admit(head_, origin_, *site_, context_);
     const auto* const target = std::get_if<Target>(&admission);
     if (target == nullptr) return std::get<Refusal>(admission);
-    attempt_.set_target(site_->backends[target->backend], target->route);
+    const config::Path& path = target->path.settings;
+    attempt_.set_target(choose_backend(target->path, target->route), target->route);
+    if (path.backend_timeout) attempt_.set_timeout(*path.backend_timeout);
+    largest_body_ = path.body_size.value_or(largest_body_);
     note_review(target->route);
-    if (head_.length <= settings.limits.body_size) return std::nullopt;
+    if (head_.length <= largest_body_) return std::nullopt;
     context_.hit(Limit::body_size);
     return too_large;
 }
@@ -166,7 +184,7 @@ void Request::note_review(upstream::Route::Id route) {
 /// Holds the call, queues it, or sends it.
 void Request::dispatch() {
     if (state_ == State::headers || state_ == State::buffering) state_ = State::streaming;
-    move_to_successor();
+    move_to_best_backend();
     const bool must_wait = attempt_.readiness() != Readiness::ready;
     record_.set_held(must_wait);
     must_wait ? attempt_.hold() : attempt_.start(state_ == State::complete);
@@ -178,20 +196,20 @@ void Request::dispatch() {
     if (owes_continue_ || body_paused_) caller_update_.schedule();
 }
 
-/// Until it is sent, a call belongs to whichever backend its site has for the prefix.
-bool Request::move_to_successor() {
+/// Until it is sent, a call belongs to whichever backends its site has for the prefix.
+bool Request::move_to_best_backend() {
     const upstream::Backend& backend = attempt_.backend();
-    if (!backend.retired) return false;
-    const auto successor =
-        std::find_if(site_->backends.begin(), site_->backends.end(),
-                     [&](const auto& each) { return each->settings().prefix == backend.settings().prefix; });
-    if (successor == site_->backends.end() || successor->get() == &backend) return false;
-    attempt_.set_target(*successor, attempt_.route_id());
+    const VirtualHost::Path* const path =
+        backend.retired || backend.has_siblings ? site_->find_path(backend.settings().prefix) : nullptr;
+    if (path == nullptr) return false;
+    const auto& best = choose_backend(*path, attempt_.route_id(), attempt_.is_waiting() ? &backend : nullptr);
+    if (best.get() == &backend) return false;
+    attempt_.set_target(best, attempt_.route_id());
     return true;
 }
 
 void Request::on_health_change() {
-    if (move_to_successor() || is_held() != (attempt_.readiness() != Readiness::ready)) {
+    if (move_to_best_backend() || is_held() != (attempt_.readiness() != Readiness::ready)) {
         dispatch();
         if (reply_ < Reply::refusing) caller_update_.schedule();
     } else if (is_held()) {
@@ -229,11 +247,14 @@ void Request::on_connected() {
 }
 
 void Request::send_head() {
-    attempt_.begin_request(head_);
+    const bool is_upgrade = http::upgrades_to_websocket(head_) && caller_.can_upgrade();
+    attempt_.begin_request(head_, is_upgrade);
+    was_sent_ = true;
     // A client certificate was verified for the connection's site alone.
     const std::string_view identity = site_of_host_ ? std::string_view() : origin_.identity;
-    write_forwarded_head(attempt_.connection().stream().output(), head_, body_.length(), origin_, identity,
-                         context_.settings(), attempt_.backend().settings().url);
+    write_forwarded_head(attempt_.connection().stream().output(), head_,
+                         {body_.length(), identity, id(), is_upgrade}, origin_, context_.settings(),
+                         attempt_.backend().settings());
     send_body();
 }
 
@@ -267,6 +288,7 @@ void Request::on_fault(Attempt::Fault fault) {
     }
     if (!body_.rewind() || ++times_resent_ > most_resends) return refuse(not_ready);
     site_->stats().resent_calls.add();
+    was_sent_ = false;
     reply_paused_ = false;
     dispatch();
 }
@@ -280,6 +302,7 @@ void Request::on_interim(const http::Head& head) {
 void Request::on_reply(const http::Head& head) {
     reply_ = Reply::streaming;
     record_.status = head.status;
+    record_.failure = {};
     owes_continue_ = false;
     body_.commit();
     // After a success the backend may still be reading. After anything else it wants no more.
@@ -301,6 +324,11 @@ void Request::on_reply_end() {
     reply_paused_ = false;
     caller_.on_reply_end();
     update_caller();
+}
+
+void Request::on_upgrade(net::Owned<upstream::Connection> connection) {
+    reply_ = Reply::complete;
+    caller_.on_upgrade(std::move(connection));
 }
 
 size_t Request::reply_room() {
@@ -330,6 +358,7 @@ void Request::refuse(const Refusal& refusal) {
     if (reply_ >= Reply::refusing) return;
     if (reply_ == Reply::pending) refusal_ = refusal;
     if (reply_ != Reply::complete) record_.status = refusal.status;
+    record_.failure = refusal.why;
     attempt_.cancel();
     record_.set_held(false);
     reply_ = Reply::refusing;
@@ -344,7 +373,9 @@ void Request::send_refusal() {
     const std::string text = "hookgate: " + std::string(refusal_->why) + "\n";
     http::Head head = http::own_reply(refusal_->status, text.size());
     if (head_.method == "HEAD") head.body = http::Body::none;
-    if (refusal_->invites_retry) head.add("Retry-After", "1");
+    if (const int64_t seconds = refusal_->retry_after.count(); seconds > 0)
+        head.add("Retry-After", std::to_string(seconds));
+    if (refusal_->status == 405) head.add("Allow", "GET, HEAD, POST, PUT, PATCH, DELETE, OPTIONS");
 
     const bool request_is_sound = state_ == State::complete && refusal_->status != 400;
     caller_.on_reply(head, refusal_->invites_retry ? Afterwards::close_connection

@@ -14,7 +14,10 @@ constexpr size_t most_withheld = 16 * KiB;
 }  // namespace
 
 Attempt::Attempt(Environment& environment, Owner& owner)
-    : environment_(environment), owner_(owner), deadline_([this] { on_deadline(); }) {}
+    : environment_(environment),
+      owner_(owner),
+      timeouts_(&environment.progress_timeouts),
+      deadline_([this] { on_deadline(); }) {}
 
 // Finding a connection
 
@@ -22,12 +25,6 @@ void Attempt::set_target(std::shared_ptr<Backend> backend, Route::Id route) {
     if (is_waiting()) end(State::unstarted);
     former_backend_ = std::exchange(backend_, std::move(backend));
     route_ = route;
-}
-
-Readiness Attempt::readiness() const {
-    const RouteView* const own = route();
-    const Readiness known = own != nullptr ? own->readiness : backend_->view->readiness;
-    return known == Readiness::ready && pool().needs_recheck() ? Readiness::checking : known;
 }
 
 void Attempt::hold() {
@@ -65,9 +62,10 @@ void Attempt::on_health_change() {
 
 // The request
 
-void Attempt::begin_request(const http::Head& request) {
+void Attempt::begin_request(const http::Head& request, bool is_upgrade) {
     const std::string_view method = request.method;
-    connection_->begin_call(method == "HEAD");
+    connection_->begin_call(method == "HEAD", is_upgrade);
+    is_upgrade_ = is_upgrade;
     has_body_ = request.body == http::Body::unsized || request.length > 0;
     body_may_be_unread_ = has_body_ && (method == "GET" || method == "HEAD" || method == "OPTIONS");
 }
@@ -78,12 +76,11 @@ void Attempt::end_request() {
     note_progress();
 }
 
-void Attempt::begin_tunnel(net::Stream::Reader& reader) {
-    state_ = State::tunnel;
-    request_sent_ = true;
-    deadline_.cancel();
-    pool().on_accepted(*this);
-    connection_->begin_tunnel(reader);
+net::Owned<Connection> Attempt::take_connection() {
+    net::Owned<Connection> connection = std::move(connection_);
+    pool().write_off();
+    end(State::done);
+    return connection;
 }
 
 bool Attempt::can_send() const {
@@ -103,7 +100,7 @@ void Attempt::on_reply_head(const http::Head& head) {
     pool().on_accepted(*this);
     backend_->view->feedback->note_answer(now);
     pool().view().feedback->note_answer(now);
-    if (head.status < 200) return owner_.on_interim(head);
+    if (head.status < 200 && !connection_->has_upgraded()) return owner_.on_interim(head);
 
     body_may_be_unread_ = body_may_be_unread_ || !request_sent_ || (has_body_ && head.status >= 300);
     const RouteView* const own = head.status >= 300 ? route() : nullptr;
@@ -111,9 +108,18 @@ void Attempt::on_reply_head(const http::Head& head) {
         if (head.status == 404) return withhold(head, *own);
         if (backend_->settings().means_route_missing(head.status)) request_check();
     }
+    if (head.body == http::Body::unsized && head.value("Content-Type").starts_with("text/event-stream"))
+        begin_event_stream();
     state_ = State::receiving;
     note_progress();
     owner_.on_reply(head);
+}
+
+/// Silence is usual in one, so it is treated like an idle connection.
+void Attempt::begin_event_stream() {
+    set_timeout(std::max(timeouts_->length(), environment_.longest_stream_silence));
+    is_written_off_ = true;
+    pool().write_off();
 }
 
 void Attempt::on_reply_body(std::string_view bytes) {
@@ -123,6 +129,7 @@ void Attempt::on_reply_body(std::string_view bytes) {
 }
 
 void Attempt::on_reply_end() {
+    if (connection_->has_upgraded()) return owner_.on_upgrade(take_connection());
     if (state_ == State::verifying_404) {
         withheld_->ended = true;
         return release_connection(!body_may_be_unread_);
@@ -244,7 +251,9 @@ void Attempt::release_connection(bool reusable) {
     if (!connection_) return;
     // A reset, so that the backend cannot take part of a request for the whole.
     if (!request_sent_ || !connection_->has_sent()) connection_->stream().abort();
-    reusable = reusable && connection_->reusable();
+    if (is_written_off_) return connection_.reset();
+    // Some servers stop reading HTTP from a connection that has asked for an upgrade.
+    reusable = reusable && connection_->reusable() && !is_upgrade_;
     pool().release(std::move(connection_), reusable);
 }
 

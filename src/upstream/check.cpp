@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "hookgate/base/text.h"
+#include "hookgate/http/target.h"
 #include "hookgate/upstream/forwarding.h"
 #include "hookgate/upstream/review.h"
 
@@ -24,10 +25,12 @@ bool asks_for_tls(const Fetch::Reply& reply) {
 
 /// It lies beside the route, to meet the same middleware. It keeps the extension, because web servers
 /// choose a handler by that.
-std::string made_up_path(std::string_view route) {
-    route = route.substr(0, std::max<size_t>(route.find_last_not_of('/') + 1, 1));
+std::string made_up_path(std::string_view route, const config::Backend& backend) {
+    const std::string_view stripped = backend.strip_prefix ? backend.prefix : std::string_view();
+    route.remove_prefix(std::min(stripped.size(), route.size()));
+    route = route.empty() ? "/" : route.substr(0, std::max<size_t>(route.find_last_not_of('/') + 1, 1));
     const std::string_view name = route.substr(route.rfind('/') + 1);
-    return fmt::format("{}hookgate-no-such-path{}", route.substr(0, route.size() - name.size()),
+    return fmt::format("{}{}hookgate-no-such-path{}", stripped, route.substr(0, route.size() - name.size()),
                        name.substr(std::min(name.rfind('.'), name.size())));
 }
 
@@ -60,7 +63,9 @@ std::string Check::method() const {
 
 void Check::ask(const std::string& path, void (Check::*on_reply)(const Fetch::Reply&)) {
     Fetch::Request request{.method = method(),
-                           .target = path,
+                           .target = route_ && target_.backend.strip_prefix
+                                         ? http::without_prefix(path, target_.backend.prefix)
+                                         : path,
                            .host = target_.host,
                            .timeout = target_.timeout,
                            .body_kept = most_body_kept};
@@ -113,7 +118,7 @@ void Check::on_route(const Fetch::Reply& reply) {
     if (reply.status == 0 && is_known_ && reply.failure->kind == Failure::Kind::timeout)
         return conclude(Outcome::unanswered);
 
-    const std::string made_up = made_up_path(route_->path);
+    const std::string made_up = made_up_path(route_->path, target_.backend);
     const int made_up_status = target_.comparisons.made_up_statuses[made_up];
     int& own_status = target_.comparisons.route_statuses[route_->path];
     if (reply.status != 0 && made_up_status != 0 && reply.status != made_up_status) own_status = reply.status;
@@ -123,7 +128,7 @@ void Check::on_route(const Fetch::Reply& reply) {
 
 void Check::on_made_up_path(const Fetch::Reply& reply) {
     if (result_.status == 0 && reply.status == 0) return conclude(Outcome::unanswered);
-    target_.comparisons.made_up_statuses[made_up_path(route_->path)] = reply.status;
+    target_.comparisons.made_up_statuses[made_up_path(route_->path, target_.backend)] = reply.status;
     if (result_.status != 0 && result_.status != reply.status) {
         target_.comparisons.route_statuses[route_->path] = result_.status;
         return conclude(Outcome::passed);
@@ -138,7 +143,7 @@ void Check::on_made_up_path(const Fetch::Reply& reply) {
 
 void Check::conclude(Outcome outcome, std::string code, std::string why, std::string fix) {
     result_.outcome = outcome;
-    result_.problem = {std::move(code), target_.backend.url.text(), std::move(why), std::move(fix)};
+    result_.problem = {std::move(code), target_.backend.text(), std::move(why), std::move(fix)};
     // Many receivers' paths are their password, and a reply's text may repeat the path.
     if (!route_ || route_->review.empty()) {
         result_.problem.why_without_paths =

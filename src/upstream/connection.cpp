@@ -55,7 +55,8 @@ void Connection::on_secured() {
     user_->on_connected(*this);
 }
 
-void Connection::begin_call(bool is_head) {
+void Connection::begin_call(bool is_head, bool is_upgrade) {
+    parser_.set_answering_upgrade(is_upgrade);
     parser_.set_answering_head(is_head);
     sent_before_call_ = stream_->sent();
     ++calls_;
@@ -66,12 +67,13 @@ void Connection::begin_call(bool is_head) {
     stream_->resume();
 }
 
-void Connection::begin_tunnel(net::Stream::Reader& reader) {
+Buffer Connection::begin_tunnel(net::Stream::Reader& reader) {
     state_ = State::tunnel;
     deadline_.cancel();
     reusable_ = false;
     stream_->set_reader(reader);
     stream_->resume();
+    return std::move(after_upgrade_);
 }
 
 void Connection::say_goodbye() {
@@ -116,7 +118,8 @@ void Connection::on_data(std::string_view bytes) {
 }
 
 void Connection::on_head(const http::Head& head) {
-    is_interim_ = head.status < 200;
+    has_upgraded_ = head.status == 101;
+    is_interim_ = head.status < 200 && !has_upgraded_;
     reply_body_ = head.body;
     reusable_ = head.keep_alive;
     user_->on_reply_head(head);
@@ -128,7 +131,9 @@ void Connection::on_body(std::string_view bytes) {
 
 void Connection::end_reply(std::string_view strays) {
     state_ = State::idle;
-    if (!strays.empty()) {
+    if (has_upgraded_) {
+        after_upgrade_.append(strays);
+    } else if (!strays.empty()) {
         sent_strays_ = true;
         reusable_ = false;
         // A stray line end, or a body where none belongs, is a common slip that takes nothing from the reply.

@@ -17,7 +17,8 @@ config::Backend Endpoint::address_of(const config::Backend& backend) {
             .ca = backend.ca,
             .name = backend.name,
             .insecure = backend.insecure,
-            .passthrough = backend.passthrough};
+            .passthrough = backend.passthrough,
+            .address = backend.address};
 }
 
 Endpoint::Endpoint(net::Loop& loop, const net::ListenerLookup& listeners, config::Backend address,
@@ -26,7 +27,10 @@ Endpoint::Endpoint(net::Loop& loop, const net::ListenerLookup& listeners, config
       listeners_(listeners),
       address_(std::move(address)),
       trust_(std::move(trust)),
-      resolver_(loop, address_.url,
+      resolver_(loop,
+                address_.address
+                    ? config::Url{address_.url.scheme, address_.address->text(), address_.url.port}
+                    : address_.url,
                 [this] {
                     if (state_ == State::unknown || resolver_.addresses() != view_->destination.addresses)
                         probe();
@@ -34,7 +38,7 @@ Endpoint::Endpoint(net::Loop& loop, const net::ListenerLookup& listeners, config
       next_probe_(loop, [this] { on_time(); }),
       waiting_since_(loop.now()),
       next_view_{.feedback = std::make_shared<Feedback>(std::move(wake)),
-                 .url = address_.url.text(),
+                 .url = address_.text(),
                  .passthrough = address_.passthrough} {
     if (address_.url.scheme == config::Url::Scheme::https && !trust_) make_unverified_context();
     view_ = std::make_shared<EndpointView>(next_view_);

@@ -330,8 +330,12 @@ void HealthChecker::publish() {
         unasked == Readiness::ready && availability != gate::Availability::up
             ? (verdict() == gate::Check::pending ? Readiness::checking : Readiness::lost)
             : unasked;
-    BackendView view{view_->feedback, view_->settings, endpoint_->view(), availability,
-                     unless_never_there(other_paths, has_been_up_)};
+    BackendView view{view_->feedback,
+                     view_->settings,
+                     endpoint_->view(),
+                     availability,
+                     unless_never_there(other_paths, has_been_up_),
+                     silent()};
     std::vector<Problem> warnings;
     for (PathHealth& route : routes_) {
         const Readiness own = shared == Readiness::ready && route.is_asked ? route.readiness() : unasked;

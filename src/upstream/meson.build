@@ -5,6 +5,7 @@ sources += files(
   'endpoint.cpp',
   'fetch.cpp',
   'health_checker.cpp',
+  'host_watch.cpp',
   'path_health.cpp',
   'pool.cpp',
   'review.cpp',

@@ -17,6 +17,8 @@ constexpr Duration dial_timeout = 10s;
 constexpr size_t most_dials_at_once = 32;
 /// A handshake that takes longer may never end, so no call is left to depend on it.
 constexpr Duration slow_handshake = 1s;
+/// A dial that takes longer has likely lost its first packet.
+constexpr Duration slow_dial = 250ms;
 constexpr Duration poll_interval = 50ms;
 /// Stray bytes on a shared connection could pass for the next caller's reply.
 constexpr Duration no_reuse_after_strays = 1min;
@@ -80,6 +82,7 @@ void Pool::recheck() {
 
 net::Owned<Connection> Pool::acquire(Waiter& waiter, bool whole) {
     leave(waiter);
+    last_acquired_ = ++environment_.acquisitions;
     if (queued_ == 0 && !idle_.empty()) return lend(waiter);
     if (queued_ == 0) last_served_ = environment_.loop.now();
     add(waiter, Waiter::Place::queued, whole ? whole_calls_ : partial_calls_);
@@ -172,6 +175,8 @@ void Pool::poll_soon() {
 
 void Pool::on_poll() {
     held_calls_.for_each([](Waiter& waiter) { waiter.on_health_change(); });
+    // Their paths may have other backends.
+    if (environment_.has_several_pools && is_slow_to_connect()) notify_waiters();
     if (!idle_.empty() && should_free_a_worker() && !idle_.empty()) idle_.erase(idle_.begin());
     if (congested() && !may_dial())
         environment_.overload.evict({Shortage::Of::backend_connections, queued_ - dialing_.size(), this});
@@ -225,6 +230,16 @@ void Pool::release(net::Owned<Connection> connection, bool reusable) {
         keep(std::move(connection));
     }
     if (queued_ > 0) queue_service_.schedule();
+}
+
+void Pool::write_off() {
+    --lent_;
+    if (queued_ > 0) queue_service_.schedule();
+}
+
+bool Pool::is_slow_to_connect() const {
+    return idle_.empty() && !dialing_.empty() &&
+           environment_.loop.now() - dialing_.front()->waiting_since() >= slow_dial;
 }
 
 void Pool::keep(net::Owned<Connection> connection) {
@@ -283,6 +298,12 @@ bool Pool::should_free_a_worker() {
     accept_waits_.front().since = now + pause_after_freeing;
     std::erase_if(idle_, [](const auto& connection) { return connection->calls() == 0; });
     return true;
+}
+
+Readiness Backend::readiness(Route::Id route) const {
+    const RouteView* const own = view->find_route(route);
+    const Readiness known = own != nullptr ? own->readiness : view->readiness;
+    return known == Readiness::ready && pool->needs_recheck() ? Readiness::checking : known;
 }
 
 }  // namespace hookgate::upstream

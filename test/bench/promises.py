@@ -261,10 +261,35 @@ def admissions(trial):
         yield f"Reading admissions, CPU with ÷ without: {title}", ratio, {"bound": 1.2}
 
 
+def features(trial):
+    """Each beside the same proxy without it."""
+    rig, folder = trial.rig, trial.certificates().path
+    first, second = trial.backend_url(), trial.backend_url()
+
+    def serve(**path):
+        paths = [{"prefix": "/validate", "backend": first, **path}]
+        settings = toml(cert_dir=folder, no_route_check=True, path=paths)
+        file = replace_file(rig.new_folder() / "hookgate.toml", settings)
+        return trial.start(CORES[-1:], config=file).wait_ready()
+
+    proxies = {
+        "off": serve(), "off again, for the noise": serve(), "two backends": serve(backend=[first, second]),
+        "`rate-limit`": serve(rate_limit="1000000/s"), "`strip-prefix`": serve(strip_prefix=True),
+        "a path's own rules": serve(allow_from="127.0.0.0/8", only_routes=True, route="/validate",
+                                    max_body_size="1MiB", backend_timeout="5s")}
+    work = workloads.SMALL.varied(rig.options.seed)
+    costs = interleaved(rig.options.rounds or 9, proxies,
+                        lambda proxy: measure(rig, work, proxy, target(proxy.port)).cpu_us)
+    without = statistics.median(costs.pop("off"))
+    for title, rounds in costs.items():
+        ratio = statistics.median(rounds) / without
+        yield f"CPU for a small call, with ÷ without: {title}", ratio, {"bound": 1.05}
+
+
 PROMISES = {"opening": opening, "swap": swap, "system-calls": system_calls, "check": check, "bundle": bundle,
             "uploads-200": uploads(200, 20, must_finish=True),
             "uploads-2000": uploads(2000, 50, must_finish=False), "sites": sites, "cluster": cluster,
-            "admissions": admissions}
+            "admissions": admissions, "features": features}
 
 
 def promises(rig):

@@ -15,7 +15,8 @@ TEST_CASE("flags alone describe a site") {
                        .backends = {{.url = {Url::Scheme::http, "app", 8080},
                                      .routes = {"/a", "/b"},
                                      .admission = true,
-                                     .name = "app"}}}};
+                                     .name = "app"}},
+                       .paths = {{}}}};
     Settings settings = accepted(load_flags(
         "--cert-dir /tls --backend=http://app:8080 --admission --route /a --route /b --name Hook.svc"));
     settings.cluster.api.reset();

@@ -61,6 +61,19 @@ TEST_CASE("the ingress example loads") {
     CHECK(contains(settings.proxy_protocol_from, *Ip::parse("10.0.0.7")));
 }
 
+TEST_CASE("the example of eleven paths takes at most 20 lines") {
+    const std::string text = project_file("conf/paths.toml");
+    CHECK(example("paths.toml").sites.at(0).paths.size() == 11);
+    CHECK(std::count(text.begin(), text.end(), '\n') <= 20);
+}
+
+TEST_CASE("the page for nginx's users has settings that load") {
+    const std::string page = project_file("docs/from-nginx.md");
+    const size_t start = page.find('\n', page.find("```toml"));
+    CHECK(accepted(load(page.substr(start, page.find("```", start) - start))).sites.at(0).backends.size() ==
+          4);
+}
+
 TEST_CASE("the certbot example loads") {
     CHECK(example("certbot.toml").sites.at(0).certificate.cert.ends_with("/fullchain.pem"));
 }

@@ -65,7 +65,7 @@ TEST_CASE("every site and backend option reaches its member") {
                          .ca = "/etc/ca.crt",
                          .names = {"a.svc", "::1"}},
                         {backend},
-                        true,
+                        {{.only_routes = true, .allowed_networks = {*Network::parse("10.0.0.1")}}},
                         "/etc/c.crt",
                         {"Kube Client"},
                         {*Network::parse("10.0.0.1")},

@@ -127,7 +127,7 @@ TEST_CASE("a site's route goes to the longest prefix, on whole segments") {
     CHECK(routes == Strings{"/a/b: /a/b/", "/a: /a, /a/bc", ": /ab"});
 }
 
-TEST_CASE("a path inherits how to hold and what means missing, and nothing else") {
+TEST_CASE("a path with a check of its own inherits only how to hold and what means missing") {
     const std::string site = R"(
         cert = "a"
         backend = "https://localhost"
@@ -167,8 +167,49 @@ TEST_CASE("a site with paths needs no backend of its own") {
     CHECK(accepted(load(site + "route = '/a/b'\n" + path("/a"))).sites.at(0).backends.at(0).routes ==
           Strings{"/a/b"});
     check_refused(load(site + "route = '/b'\n" + path("/a")), "/etc/h.toml:2: route", "no backend serves");
-    check_refused(load(site + "backend-ca = 'b'\n" + path("/a")), "/etc/h.toml:2: backend-ca",
+    check_refused(load(site + "backend-name = 'b'\n" + path("/a")), "/etc/h.toml:2: backend-name",
                   "do not inherit");
+}
+
+TEST_CASE("what a site with no backend sets is for its paths") {
+    const std::string site = "cert = 'a'\nhealth-path = '/site'\nbackend-ca = 'ca'\nstrip-prefix = true\n";
+    const auto backends = accepted(load(site + R"(path = [
+        {prefix = "/aaa", backend = "https://app"},
+        {prefix = "/bb", backend = "http://app", strip-prefix = false},
+        {prefix = "/c", backend = "http://app", no-route-check = true},
+    ])"))
+                              .sites.at(0)
+                              .backends;
+    Strings found;
+    for (const Backend& each : backends)
+        found.push_back(each.health_path + " " + each.ca + (each.strip_prefix ? " strips" : ""));
+    CHECK(found == Strings{"/site /etc/ca strips", "/site ", "  strips"});
+    check_refused(load(one_site() + "strip-prefix = true"), "/etc/h.toml:4: strip-prefix", "no prefix");
+}
+
+TEST_CASE("a path's backends are each named once, and there is at least one") {
+    const std::string site = "cert = 'a'\nno-route-check = true\n";
+    CHECK(
+        accepted(load(site + "backend = ['http://a', 'http://b', 'http://a']")).sites.at(0).backends.size() ==
+        2);
+    check_refused(load(site + "backend = []"), "/etc/h.toml:3: backend", "no backend");
+}
+
+TEST_CASE("a rate is calls for a time") {
+    const auto rate = [](const std::string& text) { return with_backend("http://app --rate-limit " + text); };
+    CHECK(accepted(rate("20/s")).sites.at(0).paths.at(0).rate_limit == RateLimit{20, 1s});
+    CHECK(accepted(rate("5/90s")).sites.at(0).paths.at(0).rate_limit == RateLimit{5, 90s});
+    for (const std::string wrong : {"20", "20/", "/s", "0/s", "20r/s", "20/ms", "1/25h"})
+        check_refused(rate(wrong), "--rate-limit", "20/s");
+}
+
+TEST_CASE("a variable stands for its value, as text, and must be set") {
+    setenv("HOOKGATE_TEST_NAME", "a'\"${B}", 1);  // NOLINT(concurrency-mt-unsafe)
+    const auto ca = [](const std::string& text) { return load(one_site() + "ca = '" + text + "'"); };
+    CHECK(accepted(ca("/${HOOKGATE_TEST_NAME}/$x/$${y}")).sites.at(0).certificate.ca == "/a'\"${B}/$x/${y}");
+    check_refused(ca("${HOOKGATE_TEST_UNSET}"), "/etc/h.toml:4: ca", "HOOKGATE_TEST_UNSET");
+    for (const std::string wrong : {"${", "${}", "${A", "${A:-b}"})
+        check_refused(ca(wrong), "/etc/h.toml:4: ca", "${NAME}");
 }
 
 TEST_CASE("a path needs a prefix of its own, a backend, and routes that reach it") {

@@ -67,7 +67,7 @@ uint8_t Step::take_number() {
 Scene::Scene() : backend(stage().backend), loop_(stage().loop), descriptors_(open_descriptors()) {
     backend.forget();
     config::Backend own{.url = {.host = "backend", .port = 80}, .routes = {"/hook"}};
-    settings_.sites.push_back({.label = "default", .backends = {own}});
+    settings_.sites.push_back({.label = "default", .backends = {own}, .paths = {{}}});
     settings_.access_log = true;
     const upstream::Route route{"/hook"};
     endpoint_ = {.feedback = std::make_shared<upstream::Feedback>([] {}),
@@ -92,6 +92,7 @@ void Scene::publish() {
                         .sites = {std::make_shared<proxy::SiteView>(site)},
                         .tls = stage().tls,
                         .phase = phase_,
+                        .holds_calls = phase_ == gate::Gate::Phase::running,
                         .capacity = overload::Capacity::plan(settings_.limits, 30 * MiB, 1024, 1)});
     if (context_) {
         context_->apply(snapshot);

@@ -6,10 +6,10 @@ from .process import Process, program
 ADDRESS = "127.0.0.9"
 
 
-class Balancer(Process):
-    """Passes TCP from `port` to the proxy, dialling from ADDRESS. `server` holds HAProxy's options for it."""
+class Haproxy(Process):
+    """Listens on `port`. `section` holds the other lines of its `listen` section."""
 
-    def __init__(self, folder, proxy, server):
+    def __init__(self, folder, section):
         self.port = free_port()
         settings = folder / f"haproxy-{self.port}.cfg"
         settings.write_text(f"""
@@ -17,14 +17,21 @@ class Balancer(Process):
                 nbthread 1
                 maxconn 100
             listen hooks
-                mode tcp
                 timeout connect 20s
                 timeout client 60s
                 timeout server 60s
                 bind 127.0.0.1:{self.port}
-                server hookgate 127.0.0.1:{proxy.port} source {ADDRESS} {server}\n""")
+                {section}\n""")
         super().__init__([program("haproxy"), "-db", "-f", settings], settings.with_suffix(".log"))
 
     def wait_listening(self):
         self.wait_until(lambda: not refuses(self.port))
         return self
+
+
+class Balancer(Haproxy):
+    """Passes TCP to the proxy, dialling from ADDRESS. `server` holds HAProxy's options for it."""
+
+    def __init__(self, folder, proxy, server):
+        super().__init__(folder,
+                         f"mode tcp\nserver hookgate 127.0.0.1:{proxy.port} source {ADDRESS} {server}")

@@ -28,7 +28,9 @@ COMMANDS = {
     "octokit": ["node", "octokit_hook.mjs"],
     "php": ["php", "-S", "127.0.0.1:{port}", "-t", "php/script"],
     "sinatra": ["ruby", "sinatra_hook.rb", "-o", "127.0.0.1", "-p", "{port}", "-e", "production"],
+    "stripe": [*GUNICORN, "stripe_hook:app"],
     "webhook": ["webhook", "-ip", "127.0.0.1", "-port", "{port}", "-hooks", "webhook_hooks.json"],
+    "ws": ["node", "socket_page.js"],
 }
 
 

@@ -45,7 +45,7 @@ def installed(checkout):
     [package] = checkout.path.glob("build-deb/*.deb")
     print(package.name, package.stat().st_size, "bytes")
     root = Root(checkout.root.path.with_name("host"), checkout.suite,
-                ["systemd-sysv", "dbus", "man-db", "curl", "openssl", "python3"])
+                ["systemd-sysv", "dbus", "man-db", "curl", "openssl", "python3", "iproute2"])
     shutil.copy(package, root.path / "srv/hookgate.deb")
     root.run("apt-get -qq update; apt-get -qq install -y --no-install-recommends /srv/hookgate.deb")
     return root

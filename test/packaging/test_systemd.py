@@ -162,45 +162,109 @@ def test_giving_the_keys_to_the_group_needs_no_restart(boot):
     host.wait_served(identity, port=443)
 
 
-def test_upgrade_restarts_without_waiting_and_removal_stops(boot):
+def test_a_late_address_and_a_taken_port_are_waited_for(boot):
     host = boot()
+    identity = host.issue()
+    host.run("""sed -i 's/127.0.0.1:7080/192.0.2.1:7080/' /etc/hookgate/hookgate.toml
+        systemd-run --unit=squatter python3 -m http.server --bind 127.0.0.1 7443""")
+    wait_until(lambda: "Directory" in host.ask("curl -s 127.0.0.1:7443"))
     host.run("systemctl start --no-block hookgate")
-    host.wait("StatusText", "tls.crt")
-    pid = host.show("MainPID")
-    host.issue()
-    host.start_webhook().kill()
-    host.run("dpkg --install /srv/hookgate.deb")
-    host.wait("MainPID", f"^(?!({pid}|0)$)")
+    host.wait("NRestarts", "^[6-9]")
+    host.run("systemctl stop squatter")
+    wait_until(lambda: "192.0.2.1:7080" in host.run("journalctl -u hookgate"))
+    host.run("ip address add 192.0.2.1/32 dev lo")
+    host.start_webhook()
+    host.wait_served(identity)
 
-    host.run("dpkg --remove hookgate")
+
+def test_fifty_installs_of_a_newer_package_fail_no_call(boot):
+    host = boot()
+    host.issue()
+    host.run("systemctl start --no-block hookgate")
+    host.start_webhook()
+    host.run("rm -rf /srv/unpacked /srv/stop; dpkg-deb --raw-extract /srv/hookgate.deb /srv/unpacked")
+    callers = host.enter_context(Process(
+        [*host.enter("--net"), sys.executable, REPOSITORY / "test/packaging/callers.py",
+         host.path / "srv/ca.crt"],
+        host.folder / "callers.log", env={"PYTHONPATH": REPOSITORY / "test"}))
+    callers.wait_until(lambda: "calling" in callers.log)
+    pids = {host.show("MainPID")}
     try:
-        assert host.show("MainPID") == "0"
+        for number in range(1, 51):
+            said = host.run(f"""cd /srv
+                sed -i 's/^\\(Version: [^+]*\\).*/\\1+{number}/' unpacked/DEBIAN/control
+                dpkg-deb -Znone --build unpacked newer.deb; apt-get -qq install -y ./newer.deb""")
+            assert "keeps running" not in said
+            pids.add(host.show("MainPID"))
+        callers.signal(signal.SIGINT)
+        assert callers.wait_exit() == 0, callers.log
+        print(callers.log)
+        assert (len(pids), host.show("NRestarts"), host.show("ActiveState")) == (51, "0", "active")
+
+        # systemd watches the process that it was told of.
+        host.run("systemctl kill --kill-whom=main --signal=KILL hookgate")
+        host.wait("NRestarts", "1")
     finally:
         host.run("dpkg --install /srv/hookgate.deb")
 
 
-def test_upgrade_keeps_the_process_whose_settings_are_refused(boot):
+def test_upgrade_does_not_wait_for_a_shut_gate_and_purge_leaves_nothing(boot):
+    host = boot()
+    host.run("systemctl enable hookgate@public; systemctl start --no-block hookgate")
+    host.wait("StatusText", "tls.crt")
+    pid = host.show("MainPID")
+    host.run("dpkg --install /srv/hookgate.deb")
+    assert host.show("MainPID") not in (pid, "0") and host.show("ActiveState") == "activating"
+    identity = host.issue()
+    host.start_webhook()
+    host.wait_served(identity)
+
+    host.run("dpkg --purge hookgate")
+    try:
+        assert host.show("MainPID") == "0"
+        assert host.run("find /etc/systemd /var/lib -name 'hookgate*' -not -path '*/dpkg/*'") == ""
+    finally:
+        host.run("dpkg --install /srv/hookgate.deb")
+
+
+def test_upgrade_keeps_the_process_whose_settings_are_refused_or_that_policy_protects(boot):
     host = boot()
     identity = host.issue()
     host.run("systemctl start --no-block hookgate")
     host.start_webhook()
     pid = host.show("MainPID")
-    # A bare route, as version 0.1.0 allowed.
+    host.run("""printf '#!/bin/sh\\nexit 101\\n' | install /dev/stdin /usr/sbin/policy-rc.d
+        dpkg --install /srv/hookgate.deb; rm /usr/sbin/policy-rc.d""")
     said = host.run("sed -i /^admission/d /etc/hookgate/hookgate.toml; dpkg --install /srv/hookgate.deb")
-    assert re.search(r"hookgate.toml:\d+: route: .*\n.*systemctl restart --no-block hookgate.service", said)
-    assert stays(lambda: host.show("MainPID") == pid, 2)
+    assert re.search(r"hookgate.toml:\d+: route: .*\n.*USR2 hookgate.service", said)
+    assert host.show("MainPID") == pid
     host.wait_served(identity)
 
-    # What counts is the command line of the next start, not that of the running process.
+    host.run("echo 'admission = true' >>/etc/hookgate/hookgate.toml\n" + re.search("then run: (.*)", said)[1])
+    host.wait("MainPID", f"^(?!({pid}|0)$)")
+    host.wait_served(identity)
+
+
+def test_a_process_that_cannot_upgrade_in_place_is_restarted_if_its_next_start_would_work(boot):
+    host = boot()
     host.run("""mkdir /etc/systemd/system/hookgate.service.d; cd /etc/systemd/system/hookgate.service.d
-        mv /etc/hookgate/hookgate.toml '/etc/hookgate/with space.toml'
-        echo 'CHECK=--admission' >/etc/hookgate/options
+        printf '%s\\n' [Service] WatchdogSec=0 ExecStart= 'ExecStart=/usr/bin/sleep infinity' >override.conf
+        systemctl daemon-reload; systemctl start --no-block hookgate""")
+    host.wait("MainPID", "^[1-9]")
+    pid, identity = host.show("MainPID"), host.issue()
+    host.run("""cd /etc/systemd/system/hookgate.service.d
+        sed /^admission/d /etc/hookgate/hookgate.toml >'/etc/hookgate/with space.toml'
+        touch /etc/hookgate/options
         printf '%s\\n' [Service] EnvironmentFile=/etc/hookgate/options EnvironmentFile=-/etc/hookgate/none \\
             'Environment="HOLD=--hold 1s"' WorkingDirectory=-/etc/hookgate ExecStart= \\
             'ExecStart=/usr/bin/hookgate --config "with space.toml" $CHECK $HOLD' >override.conf""")
-    assert "keeps running" not in host.run("dpkg --install /srv/hookgate.deb")
-    host.wait("MainPID", f"^(?!({pid}|0)$)")
-    host.wait("ActiveState", "^active$")
+    said = host.run("dpkg --install /srv/hookgate.deb")
+    assert re.search(r"space.toml:\d+: route: .*\n.*systemctl restart --no-block hookgate.service", said)
+    assert host.show("MainPID") == pid
+
+    said = host.run("echo CHECK=--admission >/etc/hookgate/options; dpkg --install /srv/hookgate.deb")
+    assert "keeps running" not in said
+    host.start_webhook()
     host.wait_served(identity)
 
 

@@ -8,6 +8,7 @@
 #include "hookgate/issuer/issuer.h"
 #include "hookgate/kube/watch.h"
 #include "hookgate/upstream/health_checker.h"
+#include "hookgate/upstream/host_watch.h"
 
 namespace hookgate::app {
 
@@ -30,6 +31,7 @@ public:
     std::shared_ptr<certs::BundleReloader> client_trust(const std::string& path);
     std::shared_ptr<upstream::HealthChecker> health_checker(const config::Site& site,
                                                             const config::Backend& backend);
+    std::shared_ptr<upstream::HostWatch> host_watch(const config::Url& url);
     std::shared_ptr<kube::Watch> watch(const config::Site& site, const config::KubeObject& object,
                                        const config::Cluster& cluster);
     /// These two are null unless the settings ask for them.
@@ -60,6 +62,7 @@ private:
     net::ListenerLookup listeners_;
     certs::FileWatch files_;
     Cache<std::pair<std::string, config::Certificate>, certs::CertificateReloader> certificates_;
+    Cache<std::string, upstream::HostWatch> host_watches_;
     Cache<config::Backend, upstream::Endpoint> endpoints_;
     Cache<std::pair<std::string, config::Backend>, upstream::HealthChecker> health_checkers_;
     Cache<std::tuple<config::KubeObject, config::Cluster, kube::Access>, kube::Watch> watches_;

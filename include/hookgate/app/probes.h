@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <list>
+#include <optional>
 #include <string>
 
 #include "hookgate/base/budget.h"
@@ -22,10 +23,18 @@ public:
     /// `is_local` says that the caller is on loopback, and is not forwarding for another.
     using Pages = std::function<Page(std::string_view path, bool is_local)>;
 
-    ProbeServer(net::Loop& loop, Descriptor socket, Pages pages);
+    /// Whether a peer may start with a PROXY header. It need not, since monitoring often shares its network.
+    using IsBalancer = std::function<bool(const Ip&)>;
+
+    ProbeServer(net::Loop& loop, Pages pages, IsBalancer is_balancer);
     ~ProbeServer();
     ProbeServer(const ProbeServer&) = delete;
     ProbeServer& operator=(const ProbeServer&) = delete;
+
+    /// An empty socket stops it accepting.
+    void listen(Descriptor socket);
+    const Descriptor& socket() const { return socket_; }
+    bool is_idle() const { return clients_.empty(); }
 
 private:
     class Client;
@@ -33,10 +42,11 @@ private:
     net::Loop& loop_;
     Descriptor socket_;
     Pages pages_;
+    IsBalancer is_balancer_;
     Budget unsent_;
     net::Deadlines deadlines_;
     std::list<net::Owned<Client>> clients_;
-    net::Listener listener_;
+    std::optional<net::Listener> listener_;
 };
 
 }  // namespace hookgate::app

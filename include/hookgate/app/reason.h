@@ -17,4 +17,8 @@ struct Reason {
 };
 using Reasons = std::vector<Reason>;
 
+inline Problem pending(std::string where) {
+    return {"pending", std::move(where), "not checked yet", "ask again in a moment"};
+}
+
 }  // namespace hookgate::app

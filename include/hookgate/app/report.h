@@ -13,6 +13,7 @@ struct State {
     Sites sites;
     Reasons reasons;   ///< Those of no one site.
     Reasons warnings;  ///< Likewise.
+    std::optional<Problem> upgrade_problem;
     bool ready = false;
     bool listening = false;
     bool stopping = false;
@@ -25,8 +26,8 @@ struct State {
 /// admission.
 enum class Paths { shown, hidden };
 
-/// What stands for a backend's prefix. A hidden one is numbered by its place among the site's.
-std::string prefix_text(const SiteController& site, size_t backend, Paths paths);
+/// What stands for a path's prefix. A hidden one is numbered by its place among the site's.
+std::string prefix_text(const SiteController& site, size_t group, Paths paths);
 
 /// One line for each unmet condition of every site, or of `only`.
 std::vector<std::string> unmet_lines(const State& state, Paths paths, const SiteController* only = nullptr);

@@ -4,12 +4,11 @@
 #include <optional>
 #include <vector>
 
+#include "hookgate/app/backend_group.h"
 #include "hookgate/app/certificate_source.h"
 #include "hookgate/proxy/snapshot.h"
 
 namespace hookgate::app {
-
-using HealthCheckers = std::vector<std::shared_ptr<upstream::HealthChecker>>;
 
 /// One site's conditions, as the supervisor and `hookgate check` both see them.
 class SiteController {
@@ -57,7 +56,8 @@ public:
     const std::vector<Source>& sources() const { return sources_; }
     /// Those of its sources, and of its Secret.
     std::vector<const kube::Watch*> watches() const;
-    const HealthCheckers& backends() const { return backends_; }
+    /// One for each path. Empty until the routes are known.
+    const std::vector<BackendGroup>& groups() const { return groups_; }
     /// Whether some backend has stopped answering, and is not merely waiting for a certificate.
     bool has_frozen_backend() const;
 
@@ -83,7 +83,7 @@ private:
     CertificateSource certificate_source_;
     std::shared_ptr<certs::BundleReloader> client_trust_;
     std::vector<Source> sources_;
-    HealthCheckers backends_;                       ///< Empty until the routes are known.
+    std::vector<BackendGroup> groups_;
     std::vector<upstream::Route> unserved_routes_;  ///< Learned ones that lie under no prefix.
     Reasons cluster_reasons_;                       ///< Faults that leave no webhook to serve.
     bool knows_demands_;

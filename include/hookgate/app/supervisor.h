@@ -4,10 +4,12 @@
 #include <optional>
 #include <set>
 
+#include "hookgate/app/predecessor.h"
 #include "hookgate/app/probes.h"
 #include "hookgate/app/report.h"
 #include "hookgate/app/resources.h"
 #include "hookgate/app/systemd.h"
+#include "hookgate/app/upgrader.h"
 #include "hookgate/app/workers.h"
 #include "hookgate/config/command_line.h"
 
@@ -17,8 +19,9 @@ namespace hookgate::app {
 /// and systemd the one state that results. It carries no calls, so it answers however busy they are.
 class Supervisor {
 public:
+    /// It is given either the probe port, or the channel to a predecessor who has that.
     Supervisor(config::Invocation invocation, config::Settings settings, const Resources& resources,
-               Descriptor probe_socket);
+               Descriptor probe_socket, Descriptor predecessor);
 
     /// Serves until stopped. False if it gave up.
     bool run();
@@ -39,13 +42,16 @@ private:
     void refuse_reload(const Problem& problem);
     void stop(bool at_once);
 
+    void take_ports(Predecessor::Ports ports);
+    void follow_upgrade();
+
     void refresh();
     void update_gate();
     void open_or_close_port();
+    void log_port_open();
     void size_receive_buffers(const Descriptor& port) const;
     void publish();
     void announce();
-    ProbeServer::Page page(std::string_view path, Paths paths) const;
 
     net::Loop loop_;
     config::Invocation invocation_;
@@ -56,17 +62,22 @@ private:
     State state_;
     std::optional<Reload> reload_;
     bool reads_again_ = false;
+    bool reloaded_in_upgrade_ = false;
+    bool is_handed_over_ = false;
 
     proxy::Snapshot next_;
     std::shared_ptr<const proxy::Snapshot> published_;
     std::weak_ptr<const Descriptor> last_listener_;
     std::optional<Problem> listen_problem_;
+    std::optional<std::pair<Instant, std::string>> closing_;  ///< When the port last closed, and why.
     std::set<std::string> announced_reasons_;
     bool announced_ready_ = false;
 
     std::optional<Workers> workers_;
     ProbeServer probes_;
     Systemd systemd_;
+    Predecessor predecessor_;
+    Upgrader upgrader_;
     net::Job settings_job_;
     net::Timer next_look_;
     net::Timer heartbeat_;
@@ -74,6 +85,7 @@ private:
     net::Signal on_terminate_;
     net::Signal on_interrupt_;
     net::Signal on_hangup_;
+    net::Signal on_upgrade_;
 };
 
 }  // namespace hookgate::app

@@ -20,6 +20,10 @@ public:
     void reloading();
     void reloaded();
     void stopping();
+    /// It says nothing until unmuted. In an upgrade, only one of the two processes is systemd's.
+    void set_muted(bool muted) { is_muted_ = muted; }
+    /// Names another process as the service's main one, and is muted from then on.
+    void hand_over(pid_t successor);
 
 private:
     void on_tick();
@@ -32,6 +36,7 @@ private:
     net::Timer tick_;
     std::vector<std::string> unsent_;
     std::string status_;
+    bool is_muted_ = false;
     bool has_watchdog_ = false;
     bool said_ready_ = false;
 };

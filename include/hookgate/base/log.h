@@ -30,9 +30,9 @@ inline void error(std::string_view message, Fields fields = {}) {
     write(Level::error, message, fields);
 }
 
-/// A warning that peers can cause at will. The first is written; further ones with the same message and
-/// `kind` are counted, and summarised once a minute. `kind` must come from a bounded set.
-void repeating(std::string_view kind, std::string_view message, Fields fields = {});
+/// A warning that peers can cause at will. The first `allowance` are written; further ones with the same
+/// message and `kind` are counted, and summarised once a minute. `kind` must come from a bounded set.
+void repeating(std::string_view kind, std::string_view message, Fields fields = {}, uint64_t allowance = 1);
 
 void set_format(Format format);
 

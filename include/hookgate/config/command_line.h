@@ -21,6 +21,7 @@ struct Invocation {
     bool json = false;                                      ///< check and status
     Duration wait{0};                                       ///< status
     std::string site;                                       ///< status: ask about this site alone.
+    std::vector<std::string> words;  ///< The whole of it as typed, the program included.
 };
 
 Result<Invocation> parse_command_line(int argc, const char* const* argv);

@@ -71,6 +71,15 @@ struct OrWord : Kind {
 };
 inline constexpr std::string_view automatic = "auto";
 inline constexpr std::string_view never = "never";
+inline constexpr std::string_view none = "none";
+
+struct Rate {
+    static constexpr std::string_view placeholder = "N/s";
+    static constexpr auto parse = parse_rate;
+    static std::string text(const RateLimit& limit) {
+        return std::to_string(limit.calls) + "/" + duration_text(limit.period);
+    }
+};
 
 struct Address {
     static constexpr std::string_view placeholder = "[IP]:PORT";

@@ -25,7 +25,9 @@ enum class Literal { none, integer, boolean };
 struct Draft {
     Settings settings;
     Site site;
+    Path path;
     Backend backend;
+    std::vector<Url> urls;
 };
 
 /// A flag, and the TOML key of the same name.
@@ -42,6 +44,7 @@ struct Option {
                                     Draft& draft);
     /// The default as it would be typed, or empty if there is none.
     std::string (*default_text)();
+    bool for_paths_too = false;  ///< A site or a path may have a value of its own.
 };
 
 std::span<const Option> options();

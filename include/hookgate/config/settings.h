@@ -39,6 +39,7 @@ struct Url {
     bool operator==(const Url&) const = default;
 };
 
+/// One server of a path. Those of the same path differ only in where they are.
 struct Backend {
     std::string prefix;  ///< Such as "/github", with no trailing slash. Empty for the site's own backend.
     Url url;
@@ -53,11 +54,38 @@ struct Backend {
     std::string name;  ///< What an https backend's certificate must cover.
     bool insecure = false;
     bool passthrough = false;  ///< As in its site's Certificate.
+    bool strip_prefix = false;
+    std::optional<Ip> address;  ///< Set by hookgate, for each address of a host that has several.
 
+    /// Its URL, and which address of that.
+    std::string text() const { return address ? url.text() + " at " + address->text() : url.text(); }
     bool means_route_missing(int status) const {
         return std::count(route_missing_statuses.begin(), route_missing_statuses.end(), status) > 0;
     }
     bool operator==(const Backend&) const = default;
+};
+
+struct RateLimit {
+    size_t calls = 0;
+    Duration period{};
+    /// The prefix of the path that set it, or empty for the site's, which its paths share.
+    std::string scope;
+
+    bool operator==(const RateLimit&) const = default;
+};
+
+/// Which calls under a prefix are let through. It stands apart from Backend, so that a change needs no new
+/// check.
+struct Path {
+    std::string prefix;
+    bool only_routes = false;
+    std::vector<Network> allowed_networks;
+    std::optional<RateLimit> rate_limit;
+    /// None where the process's own applies.
+    std::optional<size_t> body_size;
+    std::optional<Duration> backend_timeout;
+
+    bool operator==(const Path&) const = default;
 };
 
 /// An object in the cluster.
@@ -98,10 +126,10 @@ struct Site {
     std::string label;  ///< The first name, or "default". Unique among sites.
     Certificate certificate;
     std::vector<Backend> backends;  ///< Longest prefix first. Empty only under `hookgate check`.
-    bool only_routes = false;
+    std::vector<Path> paths;        ///< One for each prefix of those, in their order.
     std::string client_ca;
     std::vector<std::string> allowed_clients;
-    std::vector<Network> allowed_networks;
+    std::vector<Network> allowed_networks;  ///< Those that any path allows. Empty means all.
     std::vector<KubeObject> webhook_configs;
 
     bool operator==(const Site&) const = default;

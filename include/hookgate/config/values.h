@@ -27,10 +27,15 @@ Result<size_t> parse_count(std::string_view text, size_t least, size_t most);
 Result<Duration> parse_duration(std::string_view text, Duration least, Duration most = 24h);
 /// Bytes, "64KiB", or "64Ki" as Kubernetes writes it.
 Result<size_t> parse_size(std::string_view text, uint64_t least, uint64_t most);
+/// "20/s", "600/m" or "5/10s".
+Result<RateLimit> parse_rate(std::string_view text);
 Result<log::Format> parse_log_format(std::string_view text);
 Result<KubeObject> parse_webhook_config(std::string_view text);
 /// "NAME" or "NAMESPACE/NAME".
 Result<KubeObject> parse_secret_name(std::string_view text);
+
+/// Puts each environment variable in the place of its ${NAME}. "$${" stands for "${".
+Result<std::string> expand_variables(std::string_view text);
 
 /// Makes a path absolute, starting from `folder` or, if that is empty, from the working folder.
 /// Links and ".." stay as written, so that the path keeps following a link that is swapped.

@@ -56,6 +56,9 @@ public:
     /// From `drain_notice` to `drain_final`, which the session then hears of.
     void finalise_drain();
 
+    /// Replaces the session. `first_bytes` are the caller's, and have been read already.
+    void begin_tunnel(net::Owned<upstream::Connection> backend, std::string_view first_bytes);
+
     /// The next three drop the session.
     /// Delivers what was written, then closes. `caller_is_done` says that no more input can be on its way.
     void finish(bool caller_is_done = false);
@@ -81,7 +84,7 @@ private:
     std::optional<tls::Offer> on_hello(std::string_view name) override;
     bool on_client_certificate(X509* leaf, const std::vector<X509*>& intermediates) override;
 
-    void begin_tunnel(std::string_view first_bytes);
+    void begin_passthrough(std::string_view first_bytes);
     void enter(State state);
     bool is_opening() const { return state_ <= State::handshake; }
     bool has_session() const { return state_ >= State::active && state_ <= State::drain_final; }

@@ -49,6 +49,8 @@ private:
     size_t reply_room() override;
     void on_body_room() override;
     bool is_reading(Instant since) override;
+    bool can_upgrade() const override { return true; }
+    void on_upgrade(net::Owned<upstream::Connection> backend) override;
 
     void begin_request();
     void catch_up();

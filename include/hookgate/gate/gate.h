@@ -76,6 +76,8 @@ public:
         gave_up,
     };
 
+    static constexpr Duration time_after_handover = std::chrono::minutes(10);
+
     struct Timing {
         Duration drain_delay{};
         Duration drain_timeout{};
@@ -96,10 +98,15 @@ public:
     /// Begins to stop. `at_once` skips the delay, or what is left of it.
     void stop(bool at_once, Instant now);
 
+    /// Another process has taken the port. Nobody waits for this one, so its calls get longer to finish.
+    void hand_over(Instant now);
+
     /// Call when a fact has changed, and at next_change().
     void update(const Facts& facts, Instant now);
 
     Phase phase() const { return phase_; }
+    /// Whether calls may go on waiting for a lost backend.
+    bool holds_calls() const { return phase_ == Phase::running || is_handed_over_; }
     bool wants_port() const;
     bool ready() const;
     std::optional<Instant> next_change() const;
@@ -112,6 +119,7 @@ private:
     Instant phase_ends_;
     Phase phase_ = Phase::running;
     Facts facts_;
+    bool is_handed_over_ = false;
     bool has_listened_ = false;
     bool has_been_ready_ = false;
 };

@@ -22,6 +22,7 @@ enum class Role : uint8_t {
     expect,             ///< Expect: 100-continue
     forwarded_for,      ///< X-Forwarded-For
     forwarding,         ///< Forwarded, X-Real-IP and the rest of X-Forwarded-*
+    request_id,         ///< X-Request-Id, which passes through.
     client_identity,    ///< Only hookgate may set it.
     forged_forwarding,  ///< An underscore spelling, which CGI-like servers cannot tell from the real one.
     forged_framing,     ///< The same, of Content-Length or Transfer-Encoding.

@@ -57,6 +57,9 @@ public:
     /// The next reply answers HEAD, and so has no body whatever it says.
     void set_answering_head(bool answering) { answering_head_ = answering; }
 
+    /// The next reply may be a 101 that agrees to a WebSocket. It is then the last.
+    void set_answering_upgrade(bool answering) { answering_upgrade_ = answering; }
+
     bool in_head() const { return state_ == State::head_lines; }
     size_t unfinished_head_size() const { return in_head() ? bytes_without_body_ : 0; }
     /// The bytes that a sized body still lacks. None in any other state.
@@ -97,6 +100,7 @@ private:
     State state_ = State::idle;
     bool made_progress_ = false;
     bool answering_head_ = false;
+    bool answering_upgrade_ = false;
 };
 
 }  // namespace hookgate::http

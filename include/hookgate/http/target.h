@@ -27,6 +27,13 @@ std::string_view host_of(std::string_view authority);
 /// Whether `path` is `prefix` or lies below it, by whole segments.
 bool is_under(std::string_view path, std::string_view prefix);
 
+/// What is left of a target that lies under `prefix`. It starts with a slash.
+std::string without_prefix(std::string_view target, std::string_view prefix);
+
+/// Whether a request asks for a WebSocket, or a reply agrees to one. No other upgrade is passed on, since
+/// one to HTTP/2 would carry requests that hookgate has not seen.
+bool upgrades_to_websocket(const Head& head);
+
 /// The path as the most lenient server might read it: fully decoded, with backslashes as slashes, and without
 /// empty segments or `;parameters`. None if it has a dot segment in any spelling, since servers resolve those
 /// in too many ways.

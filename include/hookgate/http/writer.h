@@ -11,6 +11,8 @@ namespace hookgate::http {
 inline constexpr std::string_view end_of_head = "\r\n";
 inline constexpr std::string_view last_chunk = "0\r\n\r\n";
 inline constexpr std::string_view chunked_field = "Transfer-Encoding: chunked\r\n";
+inline constexpr std::string_view websocket_fields = "Connection: Upgrade\r\nUpgrade: websocket\r\n";
+inline constexpr std::string_view request_id_field = "X-Request-Id";
 
 std::string_view reason_phrase(int status);
 

@@ -33,6 +33,7 @@ public:
         if (!timer_.running()) schedule();
     }
 
+    Duration length() const { return length_; }
     /// Applies to those already waiting too.
     void set_length(Duration length);
 

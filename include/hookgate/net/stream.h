@@ -77,7 +77,7 @@ public:
     /// Sends what is left, closes this direction, and discards input until the peer closes too: closing over
     /// unread input would reset the connection and could destroy the reply.
     void finish();
-    /// Sends what is left, closes this direction, and goes on reading. Only without TLS.
+    /// Sends what is left, closes this direction, and goes on reading. TLS is given no goodbye.
     void half_close();
     /// Makes the coming close a reset, so that what was cut short does not look whole.
     void abort();

@@ -23,10 +23,12 @@ enum class Limit : uint8_t {
     head_timeout,
     body_timeout,
     backend_timeout,
+    rate,
 };
-inline constexpr std::array<std::string_view, 10> limit_names = {
-    "max-head-size",     "max-fields",        "max-body-size", "max-streams",  "max-connections",
-    "max-backend-queue", "max-buffer-memory", "head-timeout",  "body-timeout", "backend-timeout"};
+inline constexpr std::array<std::string_view, 11> limit_names = {
+    "max-head-size",   "max-fields",        "max-body-size",     "max-streams",
+    "max-connections", "max-backend-queue", "max-buffer-memory", "head-timeout",
+    "body-timeout",    "backend-timeout",   "rate-limit"};
 
 /// What all workers have in use together. Any thread may read or change it.
 class Usage {

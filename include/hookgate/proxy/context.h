@@ -1,8 +1,10 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <vector>
 
+#include "hookgate/proxy/request_id.h"
 #include "hookgate/proxy/snapshot.h"
 #include "hookgate/upstream/pool.h"
 
@@ -10,9 +12,19 @@ namespace hookgate::proxy {
 
 /// A site as one worker has it. Connections keep it, and so follow its changes.
 struct VirtualHost {
+    /// It lasts until the next snapshot.
+    struct Path {
+        const config::Path& settings;
+        std::span<const std::shared_ptr<upstream::Backend>> backends;  ///< Never empty.
+        uint64_t rate_scope = 0;
+    };
+
     std::shared_ptr<const SiteView> view;
     std::vector<std::shared_ptr<upstream::Backend>> backends;  ///< In the order of the view's.
+    std::vector<Path> paths;  ///< Longest prefix first. Empty until the backends are known.
 
+    /// Null if it has none with that prefix.
+    const Path* find_path(std::string_view prefix) const;
     const config::Site& settings() const { return *view->settings; }
     SiteStats& stats() const { return *view->stats; }
 };
@@ -42,6 +54,7 @@ public:
     upstream::Environment upstream;
     net::Deadlines body_timeouts;
     net::Deadlines first_bytes_timeouts;
+    RequestIds request_ids;
 
 private:
     void set_limits();

@@ -22,8 +22,9 @@ struct Origin {
 /// A reply of hookgate's own.
 struct Refusal {
     int status;
-    std::string_view why;                ///< Never text from outside.
+    std::string_view why;                ///< A literal, and so never text from outside.
     bool invites_retry = status == 503;  ///< Only a call that no handler saw gets 503.
+    std::chrono::seconds retry_after{invites_retry ? 1 : 0};
 };
 
 inline constexpr Refusal too_much_buffered{503, "too much is buffered"};
@@ -34,7 +35,7 @@ inline Refusal route_not_ready(const upstream::Route& route) {
 }
 
 struct Target {
-    size_t backend;  ///< Index into the site's backends.
+    const VirtualHost::Path& path;
     upstream::Route::Id route;
 };
 
@@ -49,12 +50,20 @@ std::shared_ptr<VirtualHost> site_for_host(const http::Head& request, const Orig
                                            const VirtualHost& site, const Context& context);
 
 std::variant<Target, Refusal> admit(const http::Head& request, const Origin& origin, const VirtualHost& site,
-                                    const Context& context);
+                                    Context& context);
 
-/// Writes the whole head for the backend. A body with no `length` is sent in chunks.
-void write_forwarded_head(Buffer& out, const http::Head& request, std::optional<uint64_t> length,
-                          const Origin& origin, std::string_view identity, const config::Settings& settings,
-                          const config::Url& backend);
+/// What hookgate says of a request, beside its own fields.
+struct Forwarding {
+    std::optional<uint64_t> length;  ///< A body with none is sent in chunks.
+    std::string_view identity;
+    std::string_view id;  ///< Unless the caller has given one.
+    bool is_upgrade = false;
+};
+
+/// Writes the whole head for the backend.
+void write_forwarded_head(Buffer& out, const http::Head& request, const Forwarding& forwarding,
+                          const Origin& origin, const config::Settings& settings,
+                          const config::Backend& backend);
 
 /// How long a call may be held, if its target has the API server's `timeout`. What is left is for a retry.
 std::optional<Duration> longest_hold(std::string_view target);

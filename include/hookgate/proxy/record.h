@@ -18,8 +18,6 @@ public:
     /// Call before anything is counted.
     void set_site(const VirtualHost& site) { site_ = &site; }
 
-    /// Notes what the access log shows of a request.
-    void describe(const http::Head& request, const std::optional<Ip>& caller);
     void set_held(bool held);
 
     /// Says that the call is a review. `timeout` is the caller's. Who asked is read only for the
@@ -33,19 +31,22 @@ public:
         if (review_) review_->reply.read(bytes);
     }
 
-    /// Counts the call, and logs it if `access_log`.
-    void close(bool access_log, const Origin& origin, uint64_t received);
+    struct Call {
+        const http::Head& request;  ///< Empty if none could be read.
+        const Origin& origin;
+        std::string_view id;
+        std::string_view backend;  ///< Empty if it was sent to none.
+        uint64_t received;
+    };
+
+    /// Counts the call. Logs it if there is an access log, or else if it has a `failure`.
+    void close(const Call& call, const config::Settings& settings);
 
     int status = SiteStats::caller_left;
+    std::string_view failure = "the caller left before the reply";  ///< Empty once a backend's reply passes.
 
 private:
     using Clock = std::chrono::steady_clock;
-
-    struct Description {
-        std::string caller;
-        std::string method;
-        std::string path;
-    };
 
     struct Review {
         std::shared_ptr<ReviewStats> stats;
@@ -60,7 +61,6 @@ private:
     uint64_t sent_ = 0;
     Clock::time_point began_ = Clock::now();
     std::optional<Clock::time_point> held_since_;
-    std::unique_ptr<Description> description_;
     std::unique_ptr<Review> review_;
 };
 

@@ -38,6 +38,11 @@ public:
     /// Whether other calls are on its connection, so that TCP cannot hold this one back.
     virtual bool shares_connection() const { return false; }
 
+    /// Whether its connection can become a WebSocket.
+    virtual bool can_upgrade() const { return false; }
+    /// Follows a 101, in place of on_reply_end() and on_done().
+    virtual void on_upgrade(net::Owned<upstream::Connection> /*backend*/) {}
+
 protected:
     ~Caller() = default;
 };
@@ -93,6 +98,8 @@ public:
     bool is_waiting() const { return attempt_.is_waiting(); }
     /// Whether the call is waiting for a backend that is not ready.
     bool is_held() const { return attempt_.state() == upstream::Attempt::State::held; }
+    /// The X-Request-Id to add to this reply, or nothing if it needs none.
+    std::string_view id_for(const http::Head& reply) const;
 
 private:
     void close() override;
@@ -104,6 +111,7 @@ private:
     void on_reply(const http::Head& head) override;
     void on_reply_body(std::string_view bytes) override;
     void on_reply_end() override;
+    void on_upgrade(net::Owned<upstream::Connection> connection) override;
     void on_fault(upstream::Attempt::Fault fault) override;
     size_t reply_room() override;
     bool waits_for_caller() const override {
@@ -111,11 +119,13 @@ private:
     }
     bool holds_memory() const override { return body_.is_large(); }
 
+    std::string_view id() const;
+
     // To the backend
     std::optional<Refusal> route();
     void note_review(upstream::Route::Id route);
     void dispatch();
-    bool move_to_successor();
+    bool move_to_best_backend();
     void keep_holding();
     void send_head();
     void send_body();
@@ -143,7 +153,10 @@ private:
     bool body_paused_ = false;
     bool reply_paused_ = false;
     bool owes_continue_ = false;
+    bool was_sent_ = false;
     uint8_t times_resent_ = 0;
+    RequestId own_id_;
+    size_t largest_body_;
 
     http::Head head_;
     RequestBody body_;

@@ -56,6 +56,7 @@ struct Snapshot {
     std::shared_ptr<const Descriptor>
         listener;  ///< The port closes when the last snapshot with it is dropped.
     gate::Gate::Phase phase = gate::Gate::Phase::running;
+    bool holds_calls = true;
     overload::Capacity capacity;
     size_t workers = 1;
 

@@ -5,6 +5,7 @@
 
 #include "hookgate/base/counters.h"
 #include "hookgate/overload/usage.h"
+#include "hookgate/proxy/rate_limiter.h"
 #include "hookgate/proxy/review_reader.h"
 
 namespace hookgate::proxy {
@@ -44,10 +45,10 @@ struct ReviewStats {
 };
 
 struct SiteStats {
-    static constexpr int first_status = 200;
+    static constexpr int first_status = 100;
     static constexpr int caller_left = 499;
 
-    std::array<Counter, 400> calls;  ///< By status, from first_status.
+    std::array<Counter, 500> calls;  ///< By status, from first_status.
     Counter handshakes;
     HandshakeFailures handshake_failures;
     Counter tunnels;
@@ -60,6 +61,7 @@ struct SiteStats {
 /// What all workers count together.
 struct Totals {
     overload::Usage usage;
+    RateLimiter rate_limiter;
     Counter empty_connections;
     HandshakeFailures handshake_failures;  ///< Before a site was chosen.
 };

@@ -21,7 +21,6 @@ public:
         verifying_404,     ///< The reply is kept back until a check shows whether the route is there.
         receiving,         ///< The reply passes to the owner. After an early one, the request may still flow.
         finishing,         ///< The reply is whole, and the backend may yet read the rest of the request.
-        tunnel,            ///< The owner relays bytes through connection(), and keeps the time.
         done,
         failed,
     };
@@ -47,6 +46,8 @@ public:
         virtual void on_reply(const http::Head& /*head*/) {}
         virtual void on_reply_body(std::string_view /*bytes*/) {}
         virtual void on_reply_end() {}
+        /// Comes in place of on_reply_end() after a 101.
+        virtual void on_upgrade(net::Owned<Connection> /*connection*/) {}
         virtual void on_fault(Fault fault) = 0;
 
         /// After 0, call resume_reply().
@@ -63,19 +64,21 @@ public:
 
     /// Call before it is started, or while it is held or queued.
     void set_target(std::shared_ptr<Backend> backend, Route::Id route);
+    /// In place of the process's `backend-timeout`.
+    void set_timeout(Duration timeout) { timeouts_ = &environment_.timeouts_of(timeout); }
     void hold();
     /// Leads to `sending` if a connection is free, and otherwise to `queued`. See Pool::acquire() for
     /// `whole`.
     void start(bool whole);
 
     /// Call in `sending`, before writing.
-    void begin_request(const http::Head& request);
+    void begin_request(const http::Head& request, bool is_upgrade = false);
     void end_request();
-    /// Call in `sending`, in place of a request.
-    void begin_tunnel(net::Stream::Reader& reader);
+    /// Call in `sending`, in place of a request. The attempt is then done.
+    net::Owned<Connection> take_connection();
     void resume_reply();
     /// The request has moved, so the backend's time starts afresh.
-    void note_progress() { environment_.progress_timeouts.start(deadline_); }
+    void note_progress() { timeouts_->start(deadline_); }
     /// Whether the reply is whole, and the kernel has all of the request that the backend will read.
     bool finish();
     /// Gives up wherever it is. A request that is cut short does not look whole to the backend.
@@ -86,12 +89,12 @@ public:
     /// Whether the backend is ready for more of the request.
     bool can_send() const;
     bool has_sent_request() const { return request_sent_; }
-    /// Only while can_send(), or in `tunnel`.
+    /// Only while can_send().
     Connection& connection() { return *connection_; }
 
     /// The next five need a target.
     const Backend& backend() const { return *backend_; }
-    Readiness readiness() const;
+    Readiness readiness() const { return backend_->readiness(route_); }
     Route::Id route_id() const { return route_; }
     /// Null if the request is for no route.
     const RouteView* route() const { return backend_->view->find_route(route_); }
@@ -121,6 +124,7 @@ private:
     void on_request_room() override;
 
     void attach(net::Owned<Connection> connection);
+    void begin_event_stream();
     void withhold(const http::Head& head, const RouteView& route);
     void verify_404();
     void on_deadline();
@@ -131,6 +135,7 @@ private:
 
     Environment& environment_;
     Owner& owner_;
+    net::Deadlines* timeouts_;
     State state_ = State::unstarted;
     std::shared_ptr<Backend> backend_;
     std::shared_ptr<Backend> former_backend_;  ///< Its pool may be in the middle of a call to this attempt.
@@ -143,6 +148,8 @@ private:
     uint64_t times_missing_when_sent_ = 0;
     bool request_sent_ = false;
     bool has_body_ = false;
+    bool is_upgrade_ = false;
+    bool is_written_off_ = false;  ///< The pool does not count the connection any more.
     /// A server that answers without reading the body may go on to read it as a request of its own.
     bool body_may_be_unread_ = false;
 };

@@ -81,9 +81,9 @@ public:
     Instant waiting_since() const { return deadline_.started(); }
 
     /// Call before writing each request.
-    void begin_call(bool is_head);
-    /// Gives what the server sends from now on to `reader`, unparsed.
-    void begin_tunnel(net::Stream::Reader& reader);
+    void begin_call(bool is_head, bool is_upgrade = false);
+    /// Gives what the server sends from now on to `reader`, unparsed. Returns what came behind a 101.
+    Buffer begin_tunnel(net::Stream::Reader& reader);
     /// Only once connected.
     net::Stream& stream() { return *stream_; }
 
@@ -97,6 +97,8 @@ public:
     bool may_be_unseen() const;
     /// Whether the last reply leaves the connection fit for another call.
     bool reusable() const { return reusable_; }
+    /// Whether the last reply was a 101.
+    bool has_upgraded() const { return has_upgraded_; }
     /// Whether the server has sent bytes that belong to no reply.
     bool sent_strays() const { return sent_strays_; }
     const tls::ClientContext* trust() const { return tls_.get(); }
@@ -131,6 +133,7 @@ private:
     net::Owned<net::Dialer> dialer_;
     net::Owned<net::Stream> stream_;
     http::Parser parser_;
+    Buffer after_upgrade_;
     bool is_tcp_;  ///< A Unix socket counts a message as undelivered until its last byte is read.
     uint64_t sent_before_call_ = 0;
     unsigned calls_ = 0;
@@ -138,6 +141,7 @@ private:
     http::Body reply_body_ = http::Body::none;
     bool reply_begun_ = false;
     bool is_interim_ = false;
+    bool has_upgraded_ = false;
     bool reusable_ = true;
     bool sent_strays_ = false;
 };

@@ -36,6 +36,7 @@ public:
     /// Whether each first check is over.
     bool has_checked() const { return has_checked_; }
     bool is_up() const { return view_->availability == gate::Availability::up; }
+    bool has_been_up() const { return has_been_up_; }
     /// Whether the backend accepts connections, but has answered nothing for a long time.
     bool silent() const { return silence_.lasting() || endpoint_->silent(); }
     /// Why the backend is silent or not up. Empty if it is neither, or has yet to be checked.

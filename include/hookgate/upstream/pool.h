@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -13,14 +14,22 @@ namespace hookgate::upstream {
 struct Environment {
     Environment(net::Loop& its_loop, overload::Manager& its_overload);
 
+    /// Those of a path that has a `backend-timeout` of its own.
+    net::Deadlines& timeouts_of(Duration length) {
+        return other_timeouts.try_emplace(length, loop, length).first->second;
+    }
+
     net::Loop& loop;
     overload::Manager& overload;
     const net::ListenerLookup listeners;
     net::Deadlines dial_timeouts;
     net::Deadlines idle_timeouts;
     net::Deadlines progress_timeouts;  ///< `backend-timeout`
+    std::map<Duration, net::Deadlines> other_timeouts;
 
+    Duration longest_stream_silence{};  ///< `idle-timeout`
     size_t connections_for_each_pool = 1;
+    uint64_t acquisitions = 0;
     bool has_several_pools = false;
     bool some_backend_is_ready = false;
 };
@@ -77,6 +86,8 @@ public:
     void on_accepted(Waiter& waiter) { waiter.accept_wait_.unlink(); }
     void leave(Waiter& waiter);
     void release(net::Owned<Connection> connection, bool reusable);
+    /// A connection that was lent will not come back. It may last for hours, and must not keep calls waiting.
+    void write_off();
 
     /// The server may have restarted, so no call should be sent until it has been checked.
     void recheck();
@@ -85,6 +96,11 @@ public:
     const EndpointView& view() const { return *view_; }
     /// Whether queued calls wait for more than a dial.
     bool congested() const { return queued_ > dialing_.size(); }
+    size_t in_flight() const { return lent_ + queued_; }
+    /// Greater for a pool that was asked for a connection more recently.
+    uint64_t last_acquired() const { return last_acquired_; }
+    /// Whether the server has taken no new connection for a while.
+    bool is_slow_to_connect() const;
 
 private:
     void on_connected(Connection& connection) override;
@@ -115,6 +131,7 @@ private:
     size_t lent_ = 0;
     Instant no_reuse_until_;
     uint64_t recheck_sequence_ = 0;
+    uint64_t last_acquired_ = 0;
 
     List<Waiter> whole_calls_;
     List<Waiter> partial_calls_;
@@ -133,13 +150,15 @@ private:
     net::Timer poll_timer_;
 };
 
-/// The backend of a site or path, as one worker has it. Calls keep it, and so follow its changes.
+/// A backend of a site or path, as one worker has it. Calls keep it, and so follow its changes.
 struct Backend {
     std::shared_ptr<const BackendView> view;
     std::shared_ptr<Pool> pool;
-    bool retired = false;  ///< It has left the settings, so nobody checks it any more.
+    bool retired = false;       ///< It has left the settings, so nobody checks it any more.
+    bool has_siblings = false;  ///< Its path has other backends.
 
     const config::Backend& settings() const { return *view->settings; }
+    Readiness readiness(Route::Id route) const;
 };
 
 }  // namespace hookgate::upstream

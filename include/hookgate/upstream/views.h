@@ -96,6 +96,7 @@ struct BackendView {
     std::shared_ptr<const EndpointView> endpoint;
     gate::Availability availability = gate::Availability::down;
     Readiness readiness = Readiness::absent;  ///< For paths that are no route.
+    bool is_silent = false;                   ///< It has answered nothing for a long time.
     std::vector<RouteView> routes;
 
     /// The next two give null if there is no such route. An exact route wins over a pattern.

@@ -1,11 +1,15 @@
 """Behind a load balancer: PROXY headers, forwarded headers and allowed sources."""
 
+import re
+import signal
 import socket
 import struct
+from pathlib import Path
 
 import pytest
 
 from harness import haproxy, wire
+from harness.load import Load
 from harness.sites import SettingsFile, Site
 
 BALANCER, CALLER, STRANGER = haproxy.ADDRESS, "127.0.0.5", "127.0.0.6"
@@ -126,3 +130,44 @@ def test_behind_a_forwarder_each_call_is_checked_by_the_hop_that_it_added(hookga
         assert proxy.connect(source=BALANCER).call(fields=fields).status == status, hops
     with pytest.raises(OSError):
         proxy.connect(source=STRANGER)
+
+
+def test_the_probe_port_takes_a_proxy_header_only_from_the_balancers(hookgate):
+    proxy = hookgate.serve(proxy_protocol_from=BALANCER)
+    for source, header, status in [
+        (BALANCER, v1(CLAIMED), 200), (BALANCER, v2(CLAIMED), 200), (BALANCER, b"", 200),
+        (BALANCER, V2 + b"\x20\0\0\0", 200), (STRANGER, v1(CLAIMED), 400),
+    ]:
+        with wire.connect(proxy.probe_port, source=source, preamble=header) as connection:
+            assert connection.call("GET", "/servingz").status == status, header
+
+
+def test_servingz_passes_while_any_site_serves(hookgate, ca, own, tmp_path):
+    sites = [Site(f"{label}.example.com", tmp_path, ca, own) for label in ["one", "two"]]
+    config = SettingsFile(tmp_path).write(site=[{**each.options, "hold": "0s"} for each in sites])
+    proxy = hookgate.serve(config=config)
+    sites[0].backend.stop()
+    proxy.wait_unready()
+    assert proxy.probe("/servingz").status == 200
+    sites[1].backend.stop()
+    proxy.wait_unready("closed", path="/servingz")
+
+
+def test_with_the_manual_s_check_a_rolling_restart_fails_no_call(hookgate, ca, own, tmp_path):
+    manual = (Path(__file__).parents[3] / "docs/ingress.md").read_text()
+    options = {"proxy_protocol_from": "127.0.0.1", "drain_delay": "3s"}
+    proxies = [hookgate.serve(**options) for _ in range(2)]
+    section = re.search(r"^listen hooks\n(.*?)^```", manual, re.DOTALL | re.MULTILINE)[1]
+    for number, proxy in enumerate(proxies):
+        section = section.replace(f"10.0.1.{number + 5}:443 port 7080",
+                                  f"127.0.0.1:{proxy.port} port {proxy.probe_port}")
+    balancer = own(haproxy.Haproxy(tmp_path, section.replace("bind :443", ""))).wait_listening()
+
+    with Load(lambda: wire.connect(balancer.port, ca.trust), pause=0.02) as load:
+        for name, proxy in zip(["one", "two"], proxies):
+            load.advance()
+            assert proxy.stop(signal.SIGTERM) == 0
+            load.advance()
+            hookgate.serve(port=proxy.port, probe_port=proxy.probe_port, **options)
+            balancer.wait_until(lambda: f"hooks/{name} is UP" in balancer.log)
+    assert load.failures == []

@@ -18,6 +18,8 @@ def systemctl(words):
     elif "--property=ExecStart" in words:
         command = UNITS[words[-1]]
         print(f"{{ path={command.split()[0]} ; argv[]={command} ; ignore_errors=no ; pid=1 ; status=0/0 }}")
+    elif "--property=MainPID" in words:
+        print(0)
     elif "show" in words:
         print("WorkingDirectory=\nUser=hookgate")
     elif "try-restart" in words:

@@ -1,30 +1,13 @@
 """What systemd is told, read from a socket. test/packaging runs the units under a real systemd."""
 
 import contextlib
-import re
 import signal
 import socket
 
 import pytest
 
+from harness.notify import Manager
 from harness.sites import SettingsFile
-from harness.waiting import PATIENCE
-
-
-class Manager(socket.socket):
-    def __init__(self, address):
-        super().__init__(socket.AF_UNIX, socket.SOCK_DGRAM)
-        self.bind(re.sub("^@", "\0", address))
-        self.settimeout(PATIENCE)
-        self.environment = {"NOTIFY_SOCKET": address, "WATCHDOG_USEC": "400000"}
-
-    def hear(self, pattern):
-        """Everything up to the first message with a line that matches."""
-        heard = []
-        while not any(re.fullmatch(pattern, line) for line in heard):
-            assert len(heard) < 200, f"no {pattern} in {heard}"
-            heard += self.recv(65536).decode().splitlines()
-        return heard
 
 
 @pytest.mark.parametrize("prefix", ["", "@"], ids=["path", "abstract"])

@@ -1,4 +1,4 @@
-"""The Debian package's postinst restarts only the units whose settings the new binary accepts.
+"""Where a process cannot upgrade in place, the postinst restarts it only if its settings pass.
 
 systemd is a stand-in here; test/packaging/test_systemd.py has the real one.
 """
@@ -24,7 +24,8 @@ STAND_IN = Path(__file__).with_name("stand_in_systemd.py")
 @pytest.fixture
 def configure(tmp_path):
     """Runs the postinst, which must succeed. Returns the units that it restarted, and what it said."""
-    booted = namespace("mount -t tmpfs none /run; mkdir -p /run/systemd/system", "--mount")
+    booted = namespace("""mount -t tmpfs none /run; mkdir -p /run/systemd/system
+        [ ! -e /usr/sbin/policy-rc.d ] || mount --bind /bin/true /usr/sbin/policy-rc.d""", "--mount")
     for name in ["systemctl", "systemd-run"]:
         script = f'#!/bin/sh\nexec {sys.executable} {STAND_IN} {name} "$@"\n'
         replace_file(tmp_path / name, script).chmod(0o755)

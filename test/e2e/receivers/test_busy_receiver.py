@@ -1,10 +1,8 @@
 """A receiver that is only busy loses no delivery that it would have got through nginx."""
 
-import os
-
 from harness import wire
-from harness.ports import free_port, refuses
-from harness.process import Process, program
+from harness.nginx import Nginx
+from harness.ports import refuses
 from harness.receivers import Receiver, delivery
 from harness.waiting import stays
 
@@ -12,32 +10,6 @@ BUSY_SECONDS, PAUSE = 25, 2
 LABELS = ["slow", *(f"quick-{number}" for number in range(12))]
 # GitHub hangs up on a delivery after 10 s, which is this many pauses.
 PAUSES_BEFORE_HANGING_UP = 10 // PAUSE
-
-
-class Nginx(Process):
-    """A reverse TLS proxy with nginx's default limits and timeouts."""
-
-    def __init__(self, folder, certs, backend):
-        self.port = free_port()
-        folder.mkdir()
-        kinds = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
-        (folder / "nginx.conf").write_text(f"""
-            daemon off;
-            {"user root;" if os.geteuid() == 0 else ""}
-            pid {folder}/pid;
-            error_log stderr;
-            events {{}}
-            http {{
-                access_log off;
-                {" ".join(f"{kind}_temp_path {folder}/{kind};" for kind in kinds)}
-                server {{
-                    listen 127.0.0.1:{self.port} ssl;
-                    ssl_certificate {certs.path}/tls.crt;
-                    ssl_certificate_key {certs.path}/tls.key;
-                    location / {{ proxy_pass {backend}; }}
-                }}
-            }}\n""")
-        super().__init__([program("nginx"), "-e", "stderr", "-p", folder, "-c", "nginx.conf"], folder / "log")
 
 
 def test_as_many_deliveries_arrive_as_through_nginx(hookgate, own, tmp_path, certs, ca):
