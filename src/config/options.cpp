@@ -91,7 +91,7 @@ using enum Scope;
 constexpr uint64_t GiB = 1024 * MiB;
 
 // clang-format off
-constexpr std::array table = {
+constexpr std::array option_table = {
     sets<&Certificate::folder, Folder>
         (site, "cert-dir", "Folder holding tls.crt and tls.key"),
     sets<&Certificate::cert, File>
@@ -212,11 +212,11 @@ constexpr std::array table = {
 }  // namespace
 
 std::span<const Option> options() {
-    return table;
+    return option_table;
 }
 
 const Option* find_option(std::string_view name) {
-    for (const Option& option : table) {
+    for (const Option& option : option_table) {
         if (option.name == name) return &option;
     }
     return nullptr;

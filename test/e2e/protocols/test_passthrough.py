@@ -112,7 +112,7 @@ def test_a_new_connection_waits_through_a_restart_and_never_meets_a_missing_rout
     webhook.stop()
     proxy.wait_unready("connection refused")
     with Load.on(proxy, callers=2) as load:
-        proxy.wait_metric("tunnels_total", 2)
+        proxy.wait_metric("connections", 2)
         webhook.start(routes=[])
         proxy.wait_unready("/validate gave 404")
         webhook.route("/validate")
