@@ -52,7 +52,7 @@ def test_100_reloads_under_load_fail_no_call_though_every_tenth_is_broken(hookga
     assert changing.backend.calls and spare.calls and steady_load.outcomes
     assert not steady.call(kept).closes
     assert proxy.metric("certificate_loads_total", site=steady.name) == 1
-    assert proxy.lines("port closed") == proxy.lines("not ready") == []
+    assert proxy.lines("port closed") == proxy.lines("warning not ready") == []
 
 
 def test_a_wrong_file_is_reported_and_changes_nothing(hookgate, file, sites):

@@ -47,7 +47,7 @@ def test_access_log_has_a_line_for_each_call_and_no_secret(hookgate, backend):
     assert proxy.stop() == 0
     [line] = proxy.lines("method=PUT")
     assert re.search(r" info call site=default caller=127\.0\.0\.1 method=PUT path=/validate status=201"
-                     r" received=11 sent=12 ms=\d+\.\d{3}$", line)
+                     r" received=11 sent=12 ms=\d+\.\d{3} id=\w+ backend=http://[\d.:]+$", line)
     assert "secret-" not in proxy.log
 
 

@@ -24,7 +24,7 @@ def test_reply_arrives_unchanged(proxy, backend):
     backend.route(handler=wire.reply(302, b"moved", fields))
     reply = proxy.call()
     assert (reply.status, reply.body) == (302, b"moved")
-    assert [field for field in reply.fields if field[0] != "Content-Length"] == fields
+    assert [field for field in reply.fields if field[0] not in ("Content-Length", "X-Request-Id")] == fields
 
 
 def test_hop_by_hop_fields_are_dropped_both_ways(proxy, backend):

@@ -47,6 +47,7 @@ def test_a_reply_is_translated(proxy, backend):
     answer = stream.reply()
     assert [(each.status, each.fields) for each in stream.interim] == [(103, [("link", "</a>")])]
     assert (answer.status, answer.body) == (201, b"onetwo")
+    assert answer.fields.pop()[0] == "x-request-id"
     assert answer.fields == [("set-cookie", "a"), ("set-cookie", "b"), ("x-large", "x" * 60 * KIB)]
 
 

@@ -105,8 +105,8 @@ DOUBTFUL_REPLIES = {
 
 
 def assert_clean(answer, name):
-    framing = (":status", "content-length", "transfer-encoding")
-    fields = [(key.lower(), value) for key, value in answer.fields if key.lower() not in framing]
+    own = (":status", "content-length", "transfer-encoding", "x-request-id")
+    fields = [(key.lower(), value) for key, value in answer.fields if key.lower() not in own]
     assert (answer.status, fields, answer.body) == (200, [("x-a", "b")], b"ok"), name
     assert len(answer.values("Content-Length") + answer.values("Transfer-Encoding")) <= 1, name
 
@@ -133,9 +133,9 @@ def test_a_reply_with_doubtful_framing_is_the_last_on_its_connection(proxy, back
 
 def test_the_caller_gets_no_bare_line_end(proxy, backend):
     backend.route(handler=b"HTTP/1.1 200 OK\nContent-Length: 2\n\nok")
-    text = request("POST /validate HTTP/1.1", "Connection: close")
+    text = request("POST /validate HTTP/1.1", "Connection: close", "X-Request-Id: 1")
     heard = proxy.connect().send(text).read_to_end()
-    assert heard.replace(b"Connection: close\r\n", b"") == reply(200, b"ok")
+    assert heard.replace(b"X-Request-Id: 1\r\nConnection: close\r\n", b"") == reply(200, b"ok")
 
 
 def test_a_body_that_runs_to_the_close_keeps_its_leading_line_ends(proxy, backend):

@@ -122,7 +122,7 @@ def test_a_kept_connection_does_not_shut_checks_out_of_a_single_threaded_backend
                                health_path="/health")
         caller, wanted = proxy.connect(), len(checks) + 3
         wait_until(lambda: caller.call("GET").status == 200 and len(checks) >= wanted)
-        assert proxy.lines("not ready") == []
+        assert proxy.lines("warning not ready") == []
         proxy.stop()
         server.shutdown()
 

@@ -351,7 +351,7 @@ def test_a_new_path_is_awaited_while_the_others_serve(following, ca, backend):
 
     backend.route("/new")
     proxy.wait_until(lambda: proxy.call(target="/new").status == 200)
-    assert proxy.site()["warnings"] == proxy.lines("not ready") == []
+    assert proxy.site()["warnings"] == proxy.lines("warning not ready") == []
     del backend.routes["/new"]
     assert proxy.call(target="/new").status == 503
     assert proxy.ready() and proxy.call().status == 200
@@ -369,7 +369,7 @@ def test_another_host_is_ours_only_while_it_is_covered_and_ours_is_gone(followin
     proxy.wait_until(lambda: proxy.site()["backends"][0]["routes"] == ["/other"])
     watch.event("MODIFIED", webhooks(other, ours))
     proxy.wait_until(lambda: proxy.site()["backends"][0]["routes"] == ["/validate"])
-    assert proxy.lines("not ready") == []
+    assert proxy.lines("warning not ready") == []
 
 
 def test_a_path_under_no_prefix_is_unmet_at_first_and_a_warning_later(
