@@ -1,5 +1,7 @@
 #include "hookgate/app/handover.h"
 
+#include <set>
+
 #include "hookgate/app/report_json.h"
 
 namespace hookgate::app {
@@ -21,11 +23,18 @@ ServiceReport ServiceReport::of(const config::Settings& settings, const Sites& s
 
 std::optional<std::string> ServiceReport::regression_from(const ServiceReport& running) const {
     const auto is_served = [](const auto& path) { return path.second.empty(); };
+    const auto prefix_of = [](const auto& path) { return path.first.substr(path.first.find(' ')); };
+    std::set<std::string> moved;  // Served under a site's name that is gone.
     for (const auto& path : running.paths) {
-        const auto own = paths.find(path.first);
-        if (is_served(path) && own != paths.end() && !is_served(*own)) return own->second;
+        if (is_served(path) && !paths.contains(path.first)) moved.insert(prefix_of(path));
     }
-    // Its sites may all have other names.
+    for (const auto& path : paths) {
+        const auto before = running.paths.find(path.first);
+        const bool was_served =
+            before != running.paths.end() ? is_served(*before) : moved.contains(prefix_of(path));
+        if (was_served && !is_served(path)) return path.second;
+    }
+    // Its paths may all be new.
     if (std::any_of(running.paths.begin(), running.paths.end(), is_served) &&
         std::none_of(paths.begin(), paths.end(), is_served))
         return paths.empty() ? "it has no site" : paths.begin()->second;

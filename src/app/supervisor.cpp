@@ -247,11 +247,17 @@ void Supervisor::follow_upgrade() {
         upgrader_.update(ServiceReport::of(*next_.settings, state_.sites), probes_.socket(),
                          next_.listener.get());
     state_.upgrade_problem = upgrader_.problem();
-    if (upgrader_.state() != Upgrader::State::taken_over || std::exchange(is_handed_over_, true)) return;
+    if (upgrader_.state() != Upgrader::State::taken_over) return;
+    if (!is_handed_over_) hand_over();
+    // Until systemd knows of the new process, it would ignore that one, and take this one's exit for the
+    // service's.
+    if (systemd_.has_sent_all()) upgrader_.finish();
+}
 
+void Supervisor::hand_over() {
+    is_handed_over_ = true;
     log::info("handed over, and draining", {{"new_pid", std::to_string(upgrader_.successor())}});
     systemd_.hand_over(upgrader_.successor());
-    upgrader_.finish();
     // It may have read the file before that change.
     if (reloaded_in_upgrade_) kill(upgrader_.successor(), SIGHUP);
     probes_.listen({});
@@ -297,7 +303,8 @@ void Supervisor::refresh() {
 void Supervisor::update_gate() {
     gate::Gate::Facts facts{.all_sites_ready = true,
                             .listening = next_.listener != nullptr,
-                            .idle = last_listener_.expired() && (!is_handed_over_ || probes_.is_idle()) &&
+                            .idle = last_listener_.expired() &&
+                                    (!is_handed_over_ || (probes_.is_idle() && systemd_.has_sent_all())) &&
                                     totals_.usage.queued_connections.value() == 0 &&
                                     totals_.usage.connections.value() == 0};
     for (const std::shared_ptr<SiteController>& site : state_.sites) {

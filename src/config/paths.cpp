@@ -6,6 +6,7 @@
 #include "hookgate/base/text.h"
 #include "hookgate/config/sites.h"
 #include "hookgate/config/values.h"
+#include "hookgate/http/target.h"
 
 namespace hookgate::config {
 namespace {
@@ -143,6 +144,20 @@ std::optional<Problem> check_only_routes(const DeclaredPaths& paths, const Secti
     return serves_something ? std::nullopt : std::optional(refuse(site));
 }
 
+/// If an inner path stripped its own prefix too, its callers could reach all of the backend, past the outer
+/// path's rules.
+std::string stripped_by(const Declared& inner, const DeclaredPaths& paths) {
+    if (!inner.backend.strip_prefix) return "";
+    for (const auto& [prefix, outer] : paths) {
+        const bool shares_a_backend =
+            std::find_first_of(inner.urls.begin(), inner.urls.end(), outer.urls.begin(), outer.urls.end()) !=
+            inner.urls.end();
+        if (shares_a_backend && outer.backend.strip_prefix && http::is_under(inner.path.prefix, prefix))
+            return prefix;
+    }
+    return inner.path.prefix;
+}
+
 /// A handshake comes before the path is known, so it lets in whoever any path does.
 std::vector<Network> allowed_by_any(const std::vector<Path>& paths) {
     std::vector<Network> networks;
@@ -196,6 +211,7 @@ std::optional<Problem> build_paths(const Section& section, Draft& draft, const S
         for (const Url& url : declared.urls) {
             Backend& backend = site.backends.emplace_back(declared.backend);
             backend.url = url;
+            backend.stripped = stripped_by(declared, *paths);
             if (auto problem = complete_backend(*declared.section, backend, process, needs_a_check))
                 return problem;
         }

@@ -206,8 +206,8 @@ Result<std::string> expand_variables(std::string_view text) {
             return wrong("${ is not followed by a variable's name and }",
                          "write ${NAME}, or $${ for the two characters themselves");
         const char* const value = secure_getenv(name.c_str());
-        if (value == nullptr) {
-            return wrong(fmt::format("the variable {} is not set", in_quotes(name)),
+        if (value == nullptr || *value == 0) {
+            return wrong(fmt::format("the variable {} is not set, or is empty", in_quotes(name)),
                          "set it in hookgate's environment, as with Environment= in a systemd unit");
         }
         expanded.append(before).append(value);

@@ -80,6 +80,10 @@ void Tunnel::Replies::on_end(net::Stream::End /*end*/) {
     tunnel_.connection_.finish(tunnel_.caller_has_closed_);
 }
 
+void Tunnel::on_drain() {
+    if (connection_.site_is_gone() && backend_->has_upgraded()) connection_.finish();
+}
+
 void Tunnel::abort() {
     backend().abort();
     connection_.abort();
@@ -87,7 +91,11 @@ void Tunnel::abort() {
 
 size_t Tunnel::evict(const overload::Shortage& shortage) {
     using Of = overload::Shortage::Of;
-    if (shortage.resource != Of::connections && shortage.resource != Of::backend_connections) return 0;
+    // No pool counts its connection, so it is in the way only when the whole process is short.
+    const bool helps = shortage.resource == Of::connections ||
+                       (shortage.resource == Of::backend_connections &&
+                        !connection_.context().overload.has_room_for_backend_connection());
+    if (!helps) return 0;
     if (state_ == State::caller_spoke && loop().now() - evictable_.since() < longest_call) return 0;
     if (!caller_.delivered() && caller_.peer_is_reading(evictable_.since())) return 0;
     // A loop that is short of CPU has yet to see what the caller has sent.

@@ -25,7 +25,7 @@ std::vector<std::string> names_of_this_host() {
 
 certs::FileWatch::Paths stored_paths(const std::string& folder) {
     certs::FileWatch::Paths paths;
-    for (const std::string& name : stored_files) paths.push_back(folder + "/" + name);
+    for (const std::string& name : stored_files) paths.push_back(join({folder, name}, "/"));
     return paths;
 }
 

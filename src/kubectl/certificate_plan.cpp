@@ -126,7 +126,13 @@ std::string likeliest_secret(const Manifest& manifest, const Target& target,
 
 /// A caller's certificate reaches the webhook only if hookgate does not end TLS. Empty if none is needed.
 std::string why_client_certificates(const Manifest& manifest, const Target& target) {
-    if (has_any(command_text(target.webhook()), {"client-ca", "client-cn"}))
+    std::string words = command_text(target.webhook());
+    for (const Node& variable : target.webhook()["env"].items())
+        words.append(" ").append(variable["name"].text());
+    std::erase_if(words, [](char c) { return c == '-' || c == '_'; });
+    words = to_lower(words);
+    const bool is_cache = has_any(words, {"clientcache"});
+    if (has_any(words, {"clientcn", "clientcafile"}) || (has_any(words, {"clientca"}) && !is_cache))
         return "the webhook seems to verify its callers' certificates";
     for (const Object* api : manifest.all("apiregistration.k8s.io/APIService")) {
         const Node& service = (*api)["spec"]["service"];
@@ -154,7 +160,17 @@ void check_protocol(const Target& target, bool expects_tls) {
     }
 }
 
-CertificatePlan plan_issuing(Target& target) {
+CertificatePlan plan_issuing(const Manifest& manifest, Target& target) {
+    for (const MountedSecret& secret : mounted_secrets(target)) {
+        if (target.overrides.mode_is_its_own ||
+            evidence_for(manifest, target, secret) < Evidence::named_for_webhook)
+            continue;
+        refuse(
+            target.workload->where(),
+            fmt::format("it seems to serve TLS with Secret {}, and --issue is for plain HTTP", secret.name),
+            "leave out --issue. If it does serve plain HTTP, add " +
+                set_flag(*target.workload, "mode=issue"));
+    }
     for (const Caller& caller : target.callers) {
         if (caller.why_unwatched.empty()) continue;
         refuse(caller.object->where(),
@@ -205,7 +221,7 @@ CertificatePlan plan_secret(Target& target, const std::string& name,
 CertificatePlan plan_certificate(const Manifest& manifest, Target& target) {
     const Overrides& overrides = target.overrides;
     check_protocol(target, overrides.mode != Mode::issue);
-    if (overrides.mode == Mode::issue) return plan_issuing(target);
+    if (overrides.mode == Mode::issue) return plan_issuing(manifest, target);
     if (overrides.mode == Mode::passthrough) return plan_passthrough(target, "that mode was asked for");
 
     const std::vector<MountedSecret> secrets = mounted_secrets(target);
@@ -222,6 +238,13 @@ CertificatePlan plan_certificate(const Manifest& manifest, Target& target) {
     }
     if (!secrets.empty())
         return plan_passthrough(target, "no Secret that it mounts seems to hold its tls.crt and tls.key");
+    const auto may_hold_key = [](const Node& volume) {
+        return !volume["csi"].is_null() ||
+               std::ranges::any_of(volume["projected"]["sources"].items(),
+                                   [](const Node& source) { return !source["secret"].is_null(); });
+    };
+    if (std::ranges::any_of(target.pod_spec()["volumes"].items(), may_hold_key))
+        return plan_passthrough(target, "its key may be in a projected or CSI volume");
     CertificatePlan plan = plan_passthrough(target, "it mounts no Secret");
     plan.may_have_own_ca = true;
     return plan;

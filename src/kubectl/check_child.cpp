@@ -18,8 +18,9 @@ namespace hookgate::kubectl {
 Child::Child(const std::vector<std::string>& arguments, const std::vector<std::string>& flags, Errors errors)
     : name_("kubectl " + arguments.front()), errors_(memfd_create("errors", MFD_CLOEXEC)) {
     std::vector<std::string> words = {"kubectl"};
-    words.insert(words.end(), arguments.begin(), arguments.end());
+    // Of a repeated flag the last counts, and the user's --namespace must not replace a pod's.
     words.insert(words.end(), flags.begin(), flags.end());
+    words.insert(words.end(), arguments.begin(), arguments.end());
     std::vector<char*> argv(words.size() + 1);
     std::transform(words.begin(), words.end(), argv.begin(), [](std::string& word) { return word.data(); });
 

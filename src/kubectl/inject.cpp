@@ -8,6 +8,7 @@
 #include <cstdio>
 
 #include "hookgate/base/text.h"
+#include "hookgate/kubectl/obstacles.h"
 #include "hookgate/kubectl/ports.h"
 #include "hookgate/kubectl/refusal.h"
 #include "hookgate/kubectl/roles.h"
@@ -65,9 +66,23 @@ void check_found(const Discovery& found) {
            "pass the whole installation. Helm keeps crds/ from a post-renderer, and Helm 3 its hooks too");
 }
 
+/// The input does not say what it was before.
+[[noreturn]] void refuse_to_undo(const Object& workload) {
+    refuse(workload.where(), "it has hookgate already, and this would have to undo that",
+           "run inject on the original manifests");
+}
+
 void edit_targets(const Manifest& manifest, std::vector<Target>& targets, const InjectOptions& options) {
-    for (Target& target : targets) remove_earlier_sidecar(*target.workload);
+    std::map<const Target*, int> earlier_ports;
+    for (Target& target : targets) {
+        if (const auto earlier = earlier_sidecar(target.pod_spec()))
+            earlier_ports[&target] = earlier->tls_port;
+        remove_earlier_sidecar(*target.workload);
+    }
     choose_ports(manifest, targets);
+    for (const auto& [target, port] : earlier_ports) {
+        if (options.keep_services && target->ports.tls != port) refuse_to_undo(*target->workload);
+    }
     std::set<std::pair<std::string, std::string>> added_secrets;
     for (Target& target : targets) {
         const CertificatePlan certificate = plan_certificate(manifest, target);
@@ -78,6 +93,7 @@ void edit_targets(const Manifest& manifest, std::vector<Target>& targets, const 
             added_secrets.emplace(target.kube_namespace, certificate.secret).second)
             add_issuers_secret(target, certificate.secret);
         open_network_policies(manifest, target);
+        check_obstacles(manifest, target);
         if (options.keep_services) {
             target.notes.emplace_back(
                 "Services: unchanged. Once these pods are ready, run again without --keep-services");
@@ -112,6 +128,9 @@ int inject(const InjectOptions& options) {
         manifest.read(read_standard_input());
         check_workloads_exist(manifest, assignments);
         Discovery found = find_targets(manifest, assignments, options.kube_namespace);
+        for (const Object* workload : found.skipped) {
+            if (earlier_sidecar(pod_of(*workload)["spec"])) refuse_to_undo(*workload);
+        }
         check_found(found);
         edit_targets(manifest, found.targets, options);
         for (const Target& target : found.targets) record_assignments(*target.workload, assignments);

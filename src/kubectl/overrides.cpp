@@ -104,7 +104,9 @@ Overrides overrides_of(const Object& workload, const std::vector<Assignment>& as
     }
     // A flag for all workloads does not bring back one that is marked to be skipped.
     const bool is_skipped = overrides.mode == Mode::skip;
+    overrides.mode_is_its_own = overrides.mode == Mode::issue;
     for (const Assignment& each : assignments_for(workload, assignments)) {
+        if (each.key == "mode" && !each.workload.empty()) overrides.mode_is_its_own = true;
         if (!is_skipped || !each.workload.empty()) assign(overrides, each.key, each.value, "--set");
     }
     return overrides;

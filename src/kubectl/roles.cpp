@@ -4,6 +4,8 @@
 
 #include "hookgate/base/text.h"
 
+#include "hookgate/kubectl/install_order.h"
+
 namespace hookgate::kubectl {
 namespace {
 

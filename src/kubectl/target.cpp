@@ -3,10 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <functional>
 
 #include "hookgate/base/text.h"
+#include "hookgate/kubectl/install_order.h"
 #include "hookgate/kubectl/refusal.h"
 #include "hookgate/kubectl/sidecar.h"
 #include "hookgate/kubectl/webhook_entry.h"
@@ -30,12 +30,11 @@ bool declares_port(const Node& container, int port) {
     });
 }
 
-bool is_helm_hook(const Object& object) {
-    return !object.annotation("helm.sh/hook").empty();
-}
-
-long sync_wave(const Object& object) {
-    return std::strtol(std::string(object.annotation(sync_wave_annotation)).c_str(), nullptr, 10);
+std::string programs_of(const Backend& backend) {
+    std::string text;
+    for (const Node& container : pod_of(*backend.workload)["spec"]["containers"].items())
+        text.append(container["image"].text()).append("\n").append(command_text(container));
+    return text;
 }
 
 /// The items that pass the first test that any of them passes, or else all.
@@ -176,7 +175,7 @@ private:
     }
 
     /// A selector is often wider than its author meant, so workloads that show the port are preferred.
-    std::vector<Backend> backends_of(const ServicePort& port, const std::string& kube_namespace) const {
+    std::vector<Backend> backends_of(const ServicePort& port, const std::string& kube_namespace) {
         const Node& target_port = port.port()[port.port()["targetPort"].is_null() ? "port" : "targetPort"];
         std::vector<Backend> backends;
         const Object* lacks_port = nullptr;
@@ -205,8 +204,25 @@ private:
         const auto shows_port = [](const Backend& each) {
             return numbers_in(pod_of(*each.workload)["spec"]).contains(each.port);
         };
-        return narrowed<Backend>(
+        std::vector<Backend> chosen = narrowed<Backend>(
             backends, {shows_port, [](const Backend& each) { return !is_helm_hook(*each.workload); }});
+        for (const Backend& other : backends) {
+            if (std::ranges::count(chosen, other.workload, &Backend::workload) == 0)
+                pass_over(other, chosen.front(), *port.service);
+        }
+        return chosen;
+    }
+
+    /// `other` stays behind the Service. If it does serve the webhook, its share of the calls would be lost.
+    void pass_over(const Backend& other, const Backend& chosen, const Object& service) {
+        if (!is_helm_hook(*other.workload) && programs_of(other) == programs_of(chosen)) {
+            refuse(service.where(),
+                   fmt::format("it also selects {}, which runs the same program but does not show port {}",
+                               other.workload->title(), other.port),
+                   "declare that port in its container, or narrow the Service's selector");
+        }
+        leave_alone(other.workload->title(),
+                    service.title() + " selects it, but it does not seem to serve the webhook");
     }
 
     static std::string why_passed_over(const Backend& backend, const Overrides& overrides) {
@@ -241,13 +257,13 @@ private:
         return place->second;
     }
 
-    /// The pod must not wait for an object that is installed only once the pod is ready.
-    static void add_caller(Target& target, const WebhookEntry& entry) {
+    void add_caller(Target& target, const WebhookEntry& entry) const {
         if (target.callers.empty() || target.callers.back().object != entry.object) {
             Caller& caller = target.callers.emplace_back(Caller{entry.object, entry.reference});
-            if (is_helm_hook(*entry.object)) caller.why_unwatched = "it is a Helm hook";
-            if (sync_wave(*entry.object) > sync_wave(*target.workload))
-                caller.why_unwatched = "it is in a later sync wave";
+            caller.why_unwatched = why_object_is_late(entry, *target.workload);
+            if (caller.why_unwatched.empty() && target.overrides.mode != Mode::issue &&
+                is_bundle_late(entry, manifest_))
+                caller.why_unwatched = "only a hook would fill that, and it may wait for this pod";
         }
         target.callers.back().routes.insert(entry.route);
     }

@@ -14,7 +14,8 @@ WebhookEntry entry_from(const Object& object, std::string_view prefix, const Nod
                        .service = std::string(service["name"].text()),
                        .kube_namespace = std::string(service["namespace"].text()),
                        .port = service["port"].number().value_or(443),
-                       .route = std::string(service["path"].text())};
+                       .route = std::string(service["path"].text()),
+                       .has_bundle = !client_config["caBundle"].text().empty()};
     if (client_config["url"].is_null() && (entry.service.empty() || entry.kube_namespace.empty())) {
         refuse(object.where(), "a clientConfig has neither a url nor a service with a name and a namespace",
                "complete it");

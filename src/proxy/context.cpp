@@ -1,5 +1,7 @@
 #include "hookgate/proxy/context.h"
 
+#include <fmt/core.h>
+
 #include <unordered_map>
 #include <unordered_set>
 
@@ -10,6 +12,12 @@ using upstream::Pool;
 
 namespace {
 
+/// A debt under one rate means nothing under another, so the rate is part of it.
+uint64_t scope_of(const VirtualHost& site, const config::RateLimit& limit) {
+    return std::hash<std::string>()(
+        fmt::format("{} {} {} {}", site.settings().label, limit.scope, limit.calls, limit.period.count()));
+}
+
 void group_by_path(VirtualHost& site) {
     site.paths.clear();
     auto first = site.backends.begin();
@@ -19,10 +27,7 @@ void group_by_path(VirtualHost& site) {
         });
         if (first == end) continue;
         for (auto member = first; member != end; ++member) (*member)->has_siblings = end - first > 1;
-        const uint64_t scope =
-            path.rate_limit ? std::hash<std::string>()(site.settings().label + " " + path.rate_limit->scope)
-                            : 0;
-        site.paths.push_back({path, {first, end}, scope});
+        site.paths.push_back({path, {first, end}, path.rate_limit ? scope_of(site, *path.rate_limit) : 0});
         first = end;
     }
 }
@@ -94,6 +99,7 @@ void Context::set_limits() {
     overload.set_capacity(capacity);
     body_timeouts.set_length(settings().timeouts.body);
     upstream.progress_timeouts.set_length(settings().timeouts.backend);
+    upstream.streams_for_each_pool = capacity.backend_connections / 4 / snapshot_->workers;
     upstream.longest_stream_silence = settings().timeouts.idle;
     upstream.has_several_pools = pools_.size() > 1;
     upstream.some_backend_is_ready = std::any_of(backends_.begin(), backends_.end(), [](const auto& backend) {

@@ -19,8 +19,8 @@ const VirtualHost::Path* path_for(std::string_view path, const VirtualHost& site
     return nullptr;
 }
 
-/// Whether some server could take the call for one to another path than `own`.
-bool is_ambiguous(std::string_view path, const VirtualHost::Path* own, const VirtualHost& site) {
+/// Whether a lenient server could take `path` for one under another prefix than that of `own`.
+bool may_leave(std::string_view path, const VirtualHost::Path* own, const VirtualHost& site) {
     const std::optional<std::string> lenient = http::lenient_path(path);
     if (!lenient || path_for(*lenient, site) != own) return true;
     if (own == nullptr) return false;
@@ -35,6 +35,26 @@ bool is_ambiguous(std::string_view path, const VirtualHost::Path* own, const Vir
                std::tie(theirs.allowed_networks, theirs.only_routes, theirs.rate_limit, theirs.body_size) !=
                    std::tie(rules.allowed_networks, rules.only_routes, rules.rate_limit, rules.body_size);
     });
+}
+
+bool is_ambiguous(std::string_view path, const VirtualHost::Path* own, const VirtualHost& site) {
+    if (may_leave(path, own, site)) return true;
+    if (own == nullptr) return false;
+
+    // To a URL parser, the x in //x/admin is a host.
+    constexpr std::string_view slashes = "/\\";
+    const std::string& stripped = own->backends.front()->settings().stripped;
+    path.remove_prefix(stripped.size());
+    const size_t host = path.find_first_not_of(slashes);
+    if (host < 2 || host == std::string_view::npos) return false;
+    path.remove_prefix(std::min(path.find_first_of(slashes, host), path.size()));
+    return may_leave(stripped + std::string(path), own, site);
+}
+
+/// A page's relative links stay under the prefix only if its own address ends in a slash.
+bool is_page_without_slash(const http::Head& request, std::string_view path, const config::Backend& backend) {
+    return backend.strip_prefix && path == backend.stripped && request.method == "GET" &&
+           request.value("Accept").starts_with("text/html");
 }
 
 std::optional<Refusal> check_source(const std::vector<Network>& allowed, const http::Head& request,
@@ -155,6 +175,8 @@ std::variant<Target, Refusal> admit(const http::Head& request, const Origin& ori
 
     const upstream::RouteView* const route = own->backends.front()->view->route_for(path);
     if (route == nullptr && own->settings.only_routes) return not_found;
+    if (route == nullptr && is_page_without_slash(request, path, own->backends.front()->settings()))
+        return Refusal{308, "this page's address ends in a slash"};
     return Target{*own, route != nullptr ? route->id : upstream::Route::none};
 }
 
@@ -166,7 +188,7 @@ void write_forwarded_head(Buffer& out, const http::Head& request, const Forwardi
     // One allocation, for a small body too.
     out.reserve(request.byte_size() + 512 + (length <= 4 * KiB ? length.value_or(0) : 0));
     if (backend.strip_prefix) {
-        http::write_request_line(out, request.method, http::without_prefix(request.target, backend.prefix));
+        http::write_request_line(out, request.method, http::without_prefix(request.target, backend.stripped));
     } else {
         http::write_request_line(out, request.method, request.target);
     }
@@ -192,7 +214,7 @@ void write_forwarded_head(Buffer& out, const http::Head& request, const Forwardi
     }
     upstream::write_forwarded(out, origin.address_text, host);
     if (backend.strip_prefix && (!believed || request.value("X-Forwarded-Prefix").empty()))
-        http::write_field(out, "X-Forwarded-Prefix", backend.prefix);
+        http::write_field(out, "X-Forwarded-Prefix", backend.stripped);
     if (!forwarding.identity.empty()) http::write_field(out, "X-Client-Identity", forwarding.identity);
     if (!request.has(Role::request_id)) http::write_field(out, http::request_id_field, forwarding.id);
     if (forwarding.is_upgrade) out.append(http::websocket_fields);

@@ -35,14 +35,14 @@ void Record::begin_review(std::shared_ptr<ReviewStats> stats, std::optional<Dura
 }
 
 Verdict Record::count_review(microseconds took) const {
-    const Verdict verdict = status / 100 == 2 ? review_->reply.finish() : Verdict::failed;
+    const Verdict verdict = is_answered && status / 100 == 2 ? review_->reply.finish() : Verdict::failed;
     ReviewStats& stats = *review_->stats;
     stats.verdicts[static_cast<size_t>(verdict)].add();
     stats.duration.record(took);
     if (const std::optional<Duration> timeout = review_->timeout) {
         // The API server's clock started before it dialled, and it rounds the timeout up, so it leaves early.
-        const Duration early =
-            status == SiteStats::caller_left ? std::min(*timeout / 4, Duration{1000}) : Duration{};
+        const bool has_left = status == SiteStats::caller_left || (failure.empty() && !is_answered);
+        const Duration early = has_left ? std::min(*timeout / 4, Duration{1000}) : Duration{};
         if (took >= *timeout - early) stats.timeouts.add();
     }
     return verdict;

@@ -321,6 +321,7 @@ void Request::on_reply_body(std::string_view bytes) {
 
 void Request::on_reply_end() {
     reply_ = Reply::complete;
+    record_.is_answered = true;
     reply_paused_ = false;
     caller_.on_reply_end();
     update_caller();
@@ -358,7 +359,7 @@ void Request::refuse(const Refusal& refusal) {
     if (reply_ >= Reply::refusing) return;
     if (reply_ == Reply::pending) refusal_ = refusal;
     if (reply_ != Reply::complete) record_.status = refusal.status;
-    record_.failure = refusal.why;
+    record_.failure = refusal.status >= 400 ? refusal.why : "";
     attempt_.cancel();
     record_.set_held(false);
     reply_ = Reply::refusing;
@@ -375,6 +376,8 @@ void Request::send_refusal() {
     if (head_.method == "HEAD") head.body = http::Body::none;
     if (const int64_t seconds = refusal_->retry_after.count(); seconds > 0)
         head.add("Retry-After", std::to_string(seconds));
+    if (refusal_->status == 308)
+        head.add("Location", std::string(head_.target).insert(http::path_of(head_.target).size(), "/"));
     if (refusal_->status == 405) head.add("Allow", "GET, HEAD, POST, PUT, PATCH, DELETE, OPTIONS");
 
     const bool request_is_sound = state_ == State::complete && refusal_->status != 400;

@@ -118,8 +118,7 @@ void Attempt::on_reply_head(const http::Head& head) {
 /// Silence is usual in one, so it is treated like an idle connection.
 void Attempt::begin_event_stream() {
     set_timeout(std::max(timeouts_->length(), environment_.longest_stream_silence));
-    is_written_off_ = true;
-    pool().write_off();
+    is_set_aside_ = pool().set_aside();
 }
 
 void Attempt::on_reply_body(std::string_view bytes) {
@@ -251,7 +250,7 @@ void Attempt::release_connection(bool reusable) {
     if (!connection_) return;
     // A reset, so that the backend cannot take part of a request for the whole.
     if (!request_sent_ || !connection_->has_sent()) connection_->stream().abort();
-    if (is_written_off_) return connection_.reset();
+    if (std::exchange(is_set_aside_, false)) pool().count_again();
     // Some servers stop reading HTTP from a connection that has asked for an upgrade.
     reusable = reusable && connection_->reusable() && !is_upgrade_;
     pool().release(std::move(connection_), reusable);

@@ -26,7 +26,7 @@ bool asks_for_tls(const Fetch::Reply& reply) {
 /// It lies beside the route, to meet the same middleware. It keeps the extension, because web servers
 /// choose a handler by that.
 std::string made_up_path(std::string_view route, const config::Backend& backend) {
-    const std::string_view stripped = backend.strip_prefix ? backend.prefix : std::string_view();
+    const std::string_view stripped = backend.stripped;
     route.remove_prefix(std::min(stripped.size(), route.size()));
     route = route.empty() ? "/" : route.substr(0, std::max<size_t>(route.find_last_not_of('/') + 1, 1));
     const std::string_view name = route.substr(route.rfind('/') + 1);
@@ -63,9 +63,7 @@ std::string Check::method() const {
 
 void Check::ask(const std::string& path, void (Check::*on_reply)(const Fetch::Reply&)) {
     Fetch::Request request{.method = method(),
-                           .target = route_ && target_.backend.strip_prefix
-                                         ? http::without_prefix(path, target_.backend.prefix)
-                                         : path,
+                           .target = route_ ? http::without_prefix(path, target_.backend.stripped) : path,
                            .host = target_.host,
                            .timeout = target_.timeout,
                            .body_kept = most_body_kept};

@@ -73,7 +73,7 @@ Buffer Connection::begin_tunnel(net::Stream::Reader& reader) {
     reusable_ = false;
     stream_->set_reader(reader);
     stream_->resume();
-    return std::move(after_upgrade_);
+    return std::exchange(after_upgrade_, {});
 }
 
 void Connection::say_goodbye() {

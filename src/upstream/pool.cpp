@@ -237,6 +237,18 @@ void Pool::write_off() {
     if (queued_ > 0) queue_service_.schedule();
 }
 
+bool Pool::set_aside() {
+    if (set_aside_ >= environment_.streams_for_each_pool) return false;
+    ++set_aside_;
+    write_off();
+    return true;
+}
+
+void Pool::count_again() {
+    --set_aside_;
+    ++lent_;
+}
+
 bool Pool::is_slow_to_connect() const {
     return idle_.empty() && !dialing_.empty() &&
            environment_.loop.now() - dialing_.front()->waiting_since() >= slow_dial;

@@ -207,6 +207,8 @@ TEST_CASE("a variable stands for its value, as text, and must be set") {
     setenv("HOOKGATE_TEST_NAME", "a'\"${B}", 1);  // NOLINT(concurrency-mt-unsafe)
     const auto ca = [](const std::string& text) { return load(one_site() + "ca = '" + text + "'"); };
     CHECK(accepted(ca("/${HOOKGATE_TEST_NAME}/$x/$${y}")).sites.at(0).certificate.ca == "/a'\"${B}/$x/${y}");
+    setenv("HOOKGATE_TEST_NAME", "", 1);  // NOLINT(concurrency-mt-unsafe)
+    check_refused(ca("/a/${HOOKGATE_TEST_NAME}"), "/etc/h.toml:4: ca", "is empty");
     check_refused(ca("${HOOKGATE_TEST_UNSET}"), "/etc/h.toml:4: ca", "HOOKGATE_TEST_UNSET");
     for (const std::string wrong : {"${", "${}", "${A", "${A:-b}"})
         check_refused(ca(wrong), "/etc/h.toml:4: ca", "${NAME}");

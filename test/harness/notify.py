@@ -1,5 +1,6 @@
 """The socket on which systemd hears from a service."""
 
+import contextlib
 import re
 import socket
 
@@ -12,6 +13,11 @@ class Manager(socket.socket):
         self.bind(re.sub("^@", "\0", address))
         self.settimeout(PATIENCE)
         self.environment = {"NOTIFY_SOCKET": address, "WATCHDOG_USEC": "400000"}
+
+    def fill_queue(self):
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as other, contextlib.suppress(BlockingIOError):
+            for _ in range(190):
+                other.sendto(b"", socket.MSG_DONTWAIT, self.getsockname())
 
     def hear(self, pattern):
         """Everything up to the first message with a line that matches."""

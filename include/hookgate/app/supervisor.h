@@ -44,6 +44,7 @@ private:
 
     void take_ports(Predecessor::Ports ports);
     void follow_upgrade();
+    void hand_over();
 
     void refresh();
     void update_gate();

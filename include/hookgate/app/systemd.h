@@ -24,6 +24,7 @@ public:
     void set_muted(bool muted) { is_muted_ = muted; }
     /// Names another process as the service's main one, and is muted from then on.
     void hand_over(pid_t successor);
+    bool has_sent_all() const { return unsent_.empty(); }
 
 private:
     void on_tick();

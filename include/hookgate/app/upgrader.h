@@ -24,7 +24,7 @@ public:
     void cancel(const std::string& why);
     /// Sends the ports if the new process can serve all that this one does. `listener` may be null.
     void update(const ServiceReport& own, const Descriptor& probe_socket, const Descriptor* listener);
-    /// Tells the new process that it may now speak to systemd.
+    /// Tells the new process that it may now speak to systemd. A second call does nothing.
     void finish();
 
     State state() const { return state_; }

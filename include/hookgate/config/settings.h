@@ -55,6 +55,8 @@ struct Backend {
     bool insecure = false;
     bool passthrough = false;  ///< As in its site's Certificate.
     bool strip_prefix = false;
+    std::string
+        stripped;  ///< What that removes: its own prefix, or that of an outer path with the same backend.
     std::optional<Ip> address;  ///< Set by hookgate, for each address of a host that has several.
 
     /// Its URL, and which address of that.

@@ -56,6 +56,8 @@ public:
     /// From `drain_notice` to `drain_final`, which the session then hears of.
     void finalise_drain();
 
+    bool site_is_gone() const { return site_is_gone_; }
+
     /// Replaces the session. `first_bytes` are the caller's, and have been read already.
     void begin_tunnel(net::Owned<upstream::Connection> backend, std::string_view first_bytes);
 

@@ -7,7 +7,8 @@ namespace hookgate::downstream {
 /// Relays a caller's bytes to a connection of its own to the backend, and back. Each side is read only as
 /// fast as the other takes it.
 ///
-/// It cannot see where a call ends, so a drain leaves it open until one side closes.
+/// It cannot see where a call ends, so a drain leaves it open until one side closes. A WebSocket ends with
+/// its site.
 class Tunnel final : public Session {
 public:
     /// `site` and `origin` are the connection's.
@@ -43,6 +44,7 @@ private:
     void on_end(net::Stream::End end) override;
     void on_room() override { backend().resume(); }
     void on_hangup(bool broken) override;
+    void on_drain() override;
     void on_timeout(bool /*in_head*/) override {}
 
     void note_progress(State state);

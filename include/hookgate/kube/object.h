@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <vector>
 
 #include "hookgate/base/file.h"
@@ -23,7 +24,10 @@ struct ServicePort {
 
     /// The name that the API server verifies.
     std::string host() const { return name + "." + kube_namespace + ".svc"; }
-    auto operator<=>(const ServicePort&) const = default;
+    bool operator<(const ServicePort& other) const {
+        return std::tie(kube_namespace, name, port) < std::tie(other.kube_namespace, other.name, other.port);
+    }
+    bool operator==(const ServicePort&) const = default;
 };
 
 /// One webhook, as the API server will call it.

@@ -31,6 +31,7 @@ Assignment parse_assignment(std::string_view text);
 /// What the user has chosen for one workload.
 struct Overrides {
     Mode mode = Mode::automatic;
+    bool mode_is_its_own = false;  ///< Chosen for this workload, and not for all.
     std::string cert_secret;
     std::string container;
     int webhook_port = 0;

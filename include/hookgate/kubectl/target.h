@@ -9,9 +9,6 @@
 
 namespace hookgate::kubectl {
 
-/// Argo CD installs a wave only once the earlier ones are ready.
-constexpr std::string_view sync_wave_annotation = "argocd.argoproj.io/sync-wave";
-
 /// One port of a Service that webhooks are called on.
 struct ServicePort {
     Object* service = nullptr;

@@ -15,6 +15,7 @@ struct WebhookEntry {
     std::string kube_namespace;
     int port = 0;
     std::string route;
+    bool has_bundle = false;
 
     std::string host() const { return service + "." + kube_namespace + ".svc"; }
 };

@@ -43,6 +43,7 @@ public:
     void close(const Call& call, const config::Settings& settings);
 
     int status = SiteStats::caller_left;
+    bool is_answered = false;                                       ///< A backend's reply has come whole.
     std::string_view failure = "the caller left before the reply";  ///< Empty once a backend's reply passes.
 
 private:

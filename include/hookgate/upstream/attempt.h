@@ -149,7 +149,7 @@ private:
     bool request_sent_ = false;
     bool has_body_ = false;
     bool is_upgrade_ = false;
-    bool is_written_off_ = false;  ///< The pool does not count the connection any more.
+    bool is_set_aside_ = false;
     /// A server that answers without reading the body may go on to read it as a request of its own.
     bool body_may_be_unread_ = false;
 };

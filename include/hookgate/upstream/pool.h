@@ -29,6 +29,7 @@ struct Environment {
 
     Duration longest_stream_silence{};  ///< `idle-timeout`
     size_t connections_for_each_pool = 1;
+    size_t streams_for_each_pool = 1;  ///< How many connections each may set aside.
     uint64_t acquisitions = 0;
     bool has_several_pools = false;
     bool some_backend_is_ready = false;
@@ -88,6 +89,9 @@ public:
     void release(net::Owned<Connection> connection, bool reusable);
     /// A connection that was lent will not come back. It may last for hours, and must not keep calls waiting.
     void write_off();
+    /// The same for one that will come back, until count_again(). False if too many are set aside already.
+    bool set_aside();
+    void count_again();
 
     /// The server may have restarted, so no call should be sent until it has been checked.
     void recheck();
@@ -129,6 +133,7 @@ private:
     std::vector<net::Owned<Connection>> dialing_;
     std::vector<net::Owned<Connection>> idle_;  ///< Oldest first.
     size_t lent_ = 0;
+    size_t set_aside_ = 0;
     Instant no_reuse_until_;
     uint64_t recheck_sequence_ = 0;
     uint64_t last_acquired_ = 0;

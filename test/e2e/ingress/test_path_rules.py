@@ -43,6 +43,30 @@ def test_routes_are_written_whole_and_checked_stripped(serve, backend):
     assert not any(check.path.startswith("/app") for check in backend.checks)
 
 
+def test_an_inner_path_strips_only_what_the_outer_one_does(serve, backend):
+    proxy = serve({"prefix": "/app", "allow_from": FRIEND}, {"prefix": "/app/hook"}, strip_prefix=True)
+    assert proxy.call(target="/app/flows").status == 403
+    proxy.call(target="/app/hook/flows")
+    assert [(call.target, call.get("X-Forwarded-Prefix")) for call in backend.strays] == [("/hook/flows",
+                                                                                           "/app")]
+
+
+def test_a_browser_is_sent_to_the_prefix_with_its_slash(serve, backend):
+    backend.route("/")
+    proxy = serve({"prefix": "/app", "strip_prefix": True})
+    reply = proxy.call("GET", "/app?tab=1", fields={"Accept": "text/html,*/*"})
+    assert (reply.status, reply.get("Location")) == (308, "/app/?tab=1")
+    assert proxy.call("GET", "/app").status == proxy.call("POST", "/app",
+                                                          fields={"Accept": "text/html"}).status == 200
+
+
+def test_two_slashes_are_refused_only_where_they_could_lead_to_another_path(serve, backend):
+    proxy = serve({"prefix": "/admin", "allow_from": FRIEND}, backend=backend.url)
+    assert [proxy.call(target=target).status for target in ["//x/admin", "/\\x/admin",
+                                                            "//hook"]] == [400, 400, 404]
+    assert [call.target for call in backend.strays] == ["//hook"]
+
+
 def test_signatures_of_github_and_stripe_verify_behind_strip_prefix(serve, own, tmp_path):
     github, stripe = (own(Receiver(kind, tmp_path / kind)).wait_listening() for kind in ["octokit", "stripe"])
     proxy = serve({"prefix": "/github", "backend": github.url}, {"prefix": "/stripe", "backend": stripe.url},
@@ -93,10 +117,12 @@ def test_each_path_has_its_own_backend_timeout(serve, backend):
 
 def readings(target):
     """Each path that some server would take the target for."""
-    found = {target.partition("?")[0]}
+    sent = target.partition("?")[0]
+    found = {sent}
     steps = [urllib.parse.unquote, str.lower, lambda path: path.replace("\\", "/"),
              lambda path: re.sub(";[^/]*", "", path), lambda path: re.sub("/+", "/", path),
-             lambda path: path.partition("\0")[0], posixpath.normpath]
+             lambda path: path.partition("\0")[0], posixpath.normpath,
+             lambda path: re.sub(r"^[/\\]{2,}[^/\\]+", "", path) if path == sent else path]
     while new := {step(path) for path in found for step in steps} - found:
         found |= new
     return found

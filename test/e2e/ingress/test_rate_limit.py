@@ -61,6 +61,8 @@ def test_paths_share_their_site_s_count_unless_they_have_their_own(hookgate, bac
     assert [proxy.call(target=path).status for path in calls] == [200, 200, 429] * 2 + [200] * 3
     settings.reload(proxy, **options, hold="1s")
     assert proxy.call(target="/a").status == 429
+    settings.reload(proxy, **{**options, "rate_limit": "100/s"})
+    assert proxy.call(target="/a").status == 200
 
 
 def test_under_one_flooding_sender_as_many_honest_deliveries_arrive_as_through_nginx(

@@ -94,6 +94,7 @@ def test_only_the_webhooks_service_ports_are_repointed(objects):
 
 def test_a_wide_selector_leads_to_the_workloads_that_have_the_port(objects):
     add_copy(objects, "Deployment", "canary")
+    webhook(objects, "controller")["args"] = ["--reconcile"]
     webhook(objects, "canary")["args"].append("--debug=:7443")
     add_copy(objects, "Deployment", "controller")
     del webhook(objects, "controller")["ports"]
@@ -175,7 +176,7 @@ def test_the_pod_does_not_wait_for_an_object_that_waits_for_the_pod(objects, ann
     out = Injected(objects)
     assert [flag(out, name) for name in ("webhook-config", "admission", "route")] == [[], [""], ["/validate"]]
     assert why in out.notes and "ClusterRole" not in [each["kind"] for each in out]
-    assert why in refusal(objects, "--issue")
+    assert why in refusal(objects, "--set=hook:mode=issue")
 
 
 def test_two_webhook_ports_in_one_pod(objects):

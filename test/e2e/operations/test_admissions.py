@@ -64,6 +64,17 @@ def test_every_reply_has_a_verdict_and_passes_unchanged(proxy, backend):
                                                                         "failed"]] == [2, 2, 1]
 
 
+def test_a_reply_that_never_ends_has_failed_whatever_it_began_to_say(proxy, backend):
+    def stall(call, connection):
+        connection.send(wire.reply(200, None, wire.CHUNKED) + wire.chunk(answer(True)))
+
+    backend.route("/validate", stall)
+    connection = proxy.connect().send(wire.request(body=b"{}"))
+    assert connection.read_head().status == 200 and connection.read_chunk()
+    connection.reset()
+    assert last_call(proxy, 1)["verdict"] == "failed"
+
+
 def test_text_from_a_review_stays_text(proxy, hookgate):
     name = 'a" verdict=allowed\n\x1b[2J'
     proxy.call(body=review(name=name))

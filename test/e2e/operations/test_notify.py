@@ -1,8 +1,6 @@
 """What systemd is told, read from a socket. test/packaging runs the units under a real systemd."""
 
-import contextlib
 import signal
-import socket
 
 import pytest
 
@@ -36,9 +34,7 @@ def test_a_whole_life(hookgate, certs, ca, backend, tmp_path, own, prefix):
 
 def test_readiness_outlasts_a_full_queue(hookgate, tmp_path, own):
     manager = own(Manager(f"{tmp_path}/n"))
-    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as other, contextlib.suppress(BlockingIOError):
-        for _ in range(190):
-            other.sendto(b"", socket.MSG_DONTWAIT, f"{tmp_path}/n")
+    manager.fill_queue()
     hookgate.serve(popen={"env": manager.environment})
     assert "STATUS=ready" in manager.hear("READY=1")
 

@@ -123,10 +123,13 @@ def test_the_old_process_serves_on_and_says_why(start, hookgate, settings, backe
     assert load.failures == [] and proxy.metric("upgrade_failed") == 0
 
 
-def test_a_new_process_that_does_not_become_ready_is_ended(start, hookgate, settings):
-    service = start(config=settings.write(**hookgate.site))
+def test_a_new_process_that_does_not_become_ready_is_ended(start, hookgate, settings, backend):
+    """One of its paths is ready, and its site has another name."""
+    site = {**hookgate.site, "path": [{"prefix": "/other", "backend": backend.url, "no_route_check": True}]}
+    service = start(config=settings.write(**site))
     service.proxy.wait_ready()
-    settings.write(**{**hookgate.site, "backend": (absent := f"http://127.0.0.1:{free_port()}")})
+    absent = f"http://127.0.0.1:{free_port()}"
+    settings.write(**{**site, "name": wire.HOST, "backend": absent})
     service.fail_to_upgrade("was not ready within 20s", absent)
     assert service.proxy.call().status == 200
     service.proxy.wait_log(f"ended with -{signal.SIGKILL:d}")
@@ -166,10 +169,11 @@ def test_a_held_call_keeps_its_hold_in_the_old_process(start, backend):
     assert connection.read_reply().body == b"held"
 
 
-def test_systemd_is_told_of_the_new_process_once(start, tmp_path, own):
+def test_systemd_is_told_of_the_new_process_even_through_a_full_queue(start, tmp_path, own):
     manager = own(Manager(f"{tmp_path}/n"))
     service = start(popen={"env": manager.environment})
     manager.hear("READY=1")
+    manager.fill_queue()
     old = service.upgrade()
     heard = manager.hear(f"MAINPID={service.pid}")
     service.wait_gone(old)

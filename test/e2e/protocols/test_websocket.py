@@ -6,11 +6,12 @@ import subprocess
 import pytest
 
 from harness import wire
-from harness.backend import CLOSE
+from harness.backend import CLOSE, Pause
 from harness.callers import both_protocols
 from harness.http2 import Http2
 from harness.process import program
 from harness.receivers import Receiver
+from harness.sites import SettingsFile, Site
 from harness.waiting import PATIENCE, stays
 
 UPGRADE = {"Connection": "keep-alive, Upgrade", "Upgrade": "WebSocket", "Sec-WebSocket-Key": "a2V5"}
@@ -74,6 +75,28 @@ def test_sockets_do_not_keep_calls_from_the_backend(hookgate, backend):
     assert Http2(proxy).call().status == 200
     assert stays(lambda: proxy.metric("connections") >= 3, 0.5)
     assert [each.send(b"still").read(5) for each in sockets] == [b"still"] * 3
+
+
+def test_a_congested_backend_ends_no_socket(hookgate, backend):
+    backend.route("/live", echo_bytes)
+    backend.route("/slow", slow := Pause())
+    proxy = hookgate.serve(max_backend_connections=1)
+    socket = open_socket(proxy)
+    calls = [proxy.connect().send(wire.request(target="/slow")) for _ in range(3)]
+    assert stays(lambda: proxy.metric("connections") == 4, 4)
+    slow.release()
+    assert [call.read_reply().status for call in calls] == [200] * 3
+    assert socket.send(b"still").read(5) == b"still"
+
+
+def test_a_socket_ends_with_its_site(hookgate, ca, own, tmp_path):
+    kept, removed = (Site(name, tmp_path, ca, own) for name in ["kept.example.com", wire.HOST])
+    removed.backend.route("/live", echo_bytes)
+    settings = SettingsFile(tmp_path)
+    proxy = hookgate.serve(config=settings.write(site=[kept.options, removed.options]))
+    socket = open_socket(proxy)
+    settings.reload(proxy, site=[kept.options])
+    assert socket.ends()
 
 
 def test_a_silent_socket_ends_at_idle_timeout(hookgate, backend):
