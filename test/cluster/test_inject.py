@@ -85,10 +85,11 @@ def may(kube, account, verb, resource, name, **place):
     return kube.create("/apis/authorization.k8s.io/v1/subjectaccessreviews", review)["status"]["allowed"]
 
 
-@pytest.mark.parametrize("shape, flags", [*((shape, []) for shape in SHAPES), ("late-secret", ["--issue"])])
+@pytest.mark.parametrize("shape, flags", [*((shape, []) for shape in SHAPES),
+                                          ("late-secret", ["--set=WORKLOAD:mode=issue"])])
 def test_the_api_server_accepts_the_output(kube, shape, flags):
     name = kube.unique("injected")
-    out = Injected(sample_text(shape, name), *flags)
+    out = Injected(sample_text(shape, name), *(flag.replace("WORKLOAD", name) for flag in flags))
     [account] = find(out, "ClusterRoleBinding", f"hookgate:{name}:{name}")["subjects"]
     with pods.installed(kube, list(out)):
         kube.request("POST", f"/api/v1/namespaces/{name}/serviceaccounts", {"metadata": {"name": "default"}})

@@ -94,10 +94,10 @@ def test_only_the_webhooks_service_ports_are_repointed(objects):
 
 def test_a_wide_selector_leads_to_the_workloads_that_have_the_port(objects):
     add_copy(objects, "Deployment", "canary")
-    webhook(objects, "controller")["args"] = ["--reconcile"]
     webhook(objects, "canary")["args"].append("--debug=:7443")
     add_copy(objects, "Deployment", "controller")
     del webhook(objects, "controller")["ports"]
+    webhook(objects, "controller")["args"] = ["--reconcile"]
     add_copy(objects, "Deployment", "migrate").update(apiVersion="batch/v1", kind="Job")
     out = Injected(objects)
     assert injected_names(out) == ["hook", "canary"]
