@@ -127,7 +127,7 @@ TEST_CASE("a wrong value gives the file, the line and the key") {
     check_refused(load("cert-dir = '/tls '"), "/etc/h.toml:1: cert-dir", "space");
     check_refused(load(R"(cert = "a\u0000b")"), "/etc/h.toml:1: cert", "control character");
     check_refused(load("access-log = 1"), "/etc/h.toml:1: access-log", "true or false");
-    check_refused(load("backend = ['http://a']"), "/etc/h.toml:1: backend", "one value");
+    check_refused(load("cert = ['a']"), "/etc/h.toml:1: cert", "one value");
     check_refused(load("route = ['/a', ['/b']]"), "/etc/h.toml:1: route", "type");
     check_refused(load("workers = -1"), "/etc/h.toml:1: workers", R"(from 1 to 256, or "auto")");
     check_refused(load("head-timeout = '0s'"), "/etc/h.toml:1: head-timeout", "from 1ms");
