@@ -46,6 +46,7 @@ libraries = [
   # Older releases have known request-smuggling faults.
   dependency('libllhttp', version: '>= 9.2.1', static: static),
   nghttp2,
+  dependency('sqlite3', version: '>= 3.37', static: static),
   dependency('CLI11', version: '>= 2.1'),
   dependency('nlohmann_json', version: '>= 3.11'),
 ]

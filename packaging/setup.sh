@@ -110,7 +110,7 @@ borrow_llhttp() {
 # need_build_tools [FURTHER PACKAGE...]
 need_build_tools() {
     local packages=(g++ meson ninja-build pkgconf libuv1-dev libssl-dev libnghttp2-dev libtomlplusplus-dev
-        libfmt-dev libcli11-dev nlohmann-json3-dev libyaml-dev)
+        libfmt-dev libcli11-dev nlohmann-json3-dev libyaml-dev libsqlite3-dev)
     if [[ $system == "debian 12" ]]; then
         need "${packages[@]}" catch2 "$@"
         borrow_llhttp

@@ -1,5 +1,5 @@
 sources = []
-foreach folder : ['base', 'config', 'gate', 'http', 'tls', 'net', 'overload', 'certs', 'upstream', 'proxy', 'kube', 'issuer', 'downstream', 'app']
+foreach folder : ['base', 'config', 'gate', 'http', 'tls', 'net', 'overload', 'certs', 'spool', 'upstream', 'proxy', 'kube', 'issuer', 'downstream', 'app']
   subdir(folder)
 endforeach
 

@@ -14,7 +14,7 @@ export NODE_PATH=${NODE_PATH:+$NODE_PATH:}/usr/share/nodejs
 need_test_tools() {
     need_build_tools python3-pytest python3-pytest-xdist python3-cryptography python3-h2 python3-yaml \
         netbase python3-flask gunicorn nodejs node-express curl nghttp2-client testssl.sh iproute2 \
-        openssl systemd
+        openssl systemd strace
     need_program haproxy haproxy
     if [[ $system == "debian 12" ]]; then need_program promtool prometheus; else need_program promtool promtool; fi
     need_receivers

@@ -7,6 +7,7 @@
 #include "hookgate/app/commands.h"
 #include "hookgate/app/report.h"
 #include "hookgate/base/text.h"
+#include "hookgate/spool/inspector.h"
 
 namespace hookgate::app {
 namespace {
@@ -57,6 +58,19 @@ std::string describe(const SiteController::Source& source) {
     return source.watch->object().text() + " calls " + join(calls);
 }
 
+Finding inspect_spool(const std::string& site, const std::string& folder) try {
+    const auto [waiting, parked] = spool::Inspector(folder).totals();
+    return {site, "spool", Outcome::ok,
+            fmt::format("{} has {} waiting and {} parked", folder, waiting, parked)};
+} catch (const spool::Error& error) {
+    const std::string& code = error.problem.code;
+    if (code == "spool_missing")
+        return {site, "spool", Outcome::ok, folder + " has no spool yet; check makes none"};
+    // The proxy may run as another user.
+    return {site, "spool", code == "spool_unwritable" ? Outcome::warning : Outcome::failed, "",
+            error.problem};
+}
+
 void add_findings(std::vector<Finding>& findings, const SiteController& site) {
     // What the issuer will put right as soon as hookgate serves is no fault.
     const bool will_issue = site.certificate_source().is_issuing();
@@ -105,6 +119,12 @@ void add_findings(std::vector<Finding>& findings, const SiteController& site) {
         }
     }
     add("backend", backends);
+
+    std::vector<std::string> spools;
+    for (const config::Path& path : site.settings().paths) {
+        if (!path.spool.empty()) add_once(spools, path.spool);
+    }
+    for (const std::string& folder : spools) findings.push_back(inspect_spool(site.settings().label, folder));
 }
 
 std::string findings_text(const std::vector<Finding>& findings, bool names_sites) {

@@ -63,7 +63,8 @@ ComponentCache::ComponentCache(net::Loop& loop, issuer::Issuer::Mode mode, net::
                    on_change();
                }),
       check_requests_(loop, [this] { attend_checks(); }),
-      files_(loop) {}
+      files_(loop),
+      spools_(loop, note_change()) {}
 
 void ComponentCache::attend_checks() {
     const auto attend = [](const auto& cache) {
@@ -149,6 +150,10 @@ std::shared_ptr<certs::Exporter> ComponentCache::exporter(const config::Certific
     return exporters_.get({settings.export_folder, settings.secret}, [&] {
         return std::make_shared<certs::Exporter>(loop_, settings.export_folder, note_change());
     });
+}
+
+std::shared_ptr<spool::Queue> ComponentCache::queue(const config::Site& site, const config::Path& path) {
+    return path.spool.empty() || mode_ == issuer::Issuer::Mode::dry_run ? nullptr : spools_.queue(site, path);
 }
 
 std::unique_ptr<issuer::Issuer> ComponentCache::issuer(const config::Site& site,

@@ -13,7 +13,14 @@ ServiceReport ServiceReport::of(const config::Settings& settings, const Sites& s
         for (size_t index = 0; index < paths.size(); ++index) {
             const BackendGroup* const group = site->view()->identity ? &site->groups()[index] : nullptr;
             std::string& reason = report.paths[site->settings().label + " " + paths[index].prefix];
-            if (group != nullptr && group->availability() != gate::Availability::down) continue;
+            if (const auto& queue = site->queues()[index]; queue && group != nullptr) {
+                const Reasons faults = site->can_spool(index) ? Reasons() : spool_warnings(*queue);
+                report.paths[site->settings().label + " " + paths[index].prefix + " spool"] =
+                    faults.empty() ? "" : faults.front().text();
+            }
+            if (group != nullptr &&
+                (group->availability() != gate::Availability::down || site->can_spool(index)))
+                continue;
             reason = "site " + site->settings().label + ": " +
                      (group != nullptr ? group->reasons() : site->reasons()).front().text();
         }

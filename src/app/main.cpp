@@ -34,6 +34,7 @@ Exit run(int argc, const char* const* argv) {
     if (invocation->command == config::Command::serve) {
         for (const int number : {SIGPIPE, SIGXFSZ, SIGUSR1, SIGUSR2}) std::signal(number, SIG_IGN);
     }
+    if (invocation->command == config::Command::spool) return spool_command(*invocation);
     Result<config::Settings> settings = config::load_settings(*invocation);
     if (!settings) return refuse(settings.problem());
     if (invocation->command == config::Command::check) return check(*invocation, *settings);

@@ -16,6 +16,8 @@ sources += files(
   'resources.cpp',
   'serve.cpp',
   'site_controller.cpp',
+  'spool_command.cpp',
+  'spools.cpp',
   'status.cpp',
   'supervisor.cpp',
   'systemd.cpp',

@@ -259,6 +259,59 @@ void write_reviews(Exposition& out) {
     });
 }
 
+/// A series for each path that has a spool. What earlier settings left in one counts under the prefix "none".
+void write_spools(Exposition& out, Paths paths) {
+    struct Series {
+        std::string_view site;
+        std::string prefix;
+        const spool::Queue* queue;
+        const config::Path* settings;
+    };
+    std::vector<Series> all;
+    std::set<const spool::Spool*> spools;
+    std::set<const spool::Queue*> named;
+    out.for_sites([&](const SiteController& site, std::string_view label) {
+        for (size_t index = 0; index < site.groups().size(); ++index) {
+            const spool::Queue* const queue = site.queues()[index].get();
+            if (queue == nullptr) continue;
+            all.push_back({label, prefix_text(site, index, paths), queue, &site.settings().paths[index]});
+            spools.insert(&queue->spool);
+            named.insert(queue);
+        }
+    });
+    std::map<std::string_view, int64_t> left_over;
+    for (const spool::Spool* const spool : spools) {
+        for (const spool::Queue* const queue : spool->queues()) {
+            if (!named.contains(queue) && queue->counts().parked > 0)
+                left_over[queue->site] += queue->counts().parked;
+        }
+    }
+
+    const auto gauge = [&](std::string_view name, std::string_view help, const auto& value) {
+        out.gauge(name, help);
+        for (const Series& each : all)
+            out.sample(value(each), {{"site", each.site}, {"prefix", each.prefix}});
+    };
+    gauge("spool_waiting", "Deliveries that wait for their receiver.",
+          [](const Series& each) { return each.queue->counts().waiting; });
+    gauge("spool_oldest_age_seconds", "How long the oldest of those has waited.",
+          [](const Series& each) { return each.queue->counts().oldest_age().count(); });
+    gauge("spool_parked", "Deliveries that wait for an operator.",
+          [](const Series& each) { return each.queue->counts().parked; });
+    for (const auto& [site, parked] : left_over) out.sample(parked, {{"site", site}, {"prefix", "none"}});
+    gauge("spool_bytes", "The size of the path's spool, with that of the paths which share it.",
+          [](const Series& each) { return each.queue->spool.size(); });
+    gauge("spool_max_bytes", "The path's spool-max-size.",
+          [](const Series& each) { return each.settings->spool_max_size; });
+    out.counter("spool_calls_total", "Calls that were stored, delivered from the spool, or refused by it.");
+    for (const Series& each : all) {
+        for (const auto& [result, counter] : {std::pair("stored", &each.queue->stored),
+                                              {"delivered", &each.queue->delivered},
+                                              {"refused", &each.queue->refused}})
+            out.sample(counter->value(), {{"site", each.site}, {"prefix", each.prefix}, {"result", result}});
+    }
+}
+
 }  // namespace
 
 std::string metrics_text(const State& state, const proxy::Totals& totals, Paths paths) {
@@ -269,6 +322,7 @@ std::string metrics_text(const State& state, const proxy::Totals& totals, Paths 
     write_connections(out, state, totals);
     write_calls(out);
     write_reviews(out);
+    write_spools(out, paths);
     out.counter("log_lines_dropped_total", "Log lines lost while stderr was not being read.")
         .sample(log::dropped_lines());
     return out.take();

@@ -5,10 +5,14 @@
 
 #include <cstdlib>
 
+#include "hookgate/base/random.h"
+
 namespace hookgate::app {
 
 Descriptor Predecessor::connect() {
     const char* const number = secure_getenv(handover_variable);
+    const std::string fresh = std::to_string(static_cast<uint32_t>(random_seed()));
+    setenv(lineage_variable, fresh.c_str(), number == nullptr ? 1 : 0);  // NOLINT(concurrency-mt-unsafe)
     if (number == nullptr) return {};
     Descriptor channel(static_cast<int>(std::strtol(number, nullptr, 10)));
     unsetenv(handover_variable);  // NOLINT(concurrency-mt-unsafe): there is one thread.
@@ -16,6 +20,11 @@ Descriptor Predecessor::connect() {
     if (const pid_t child = fork(); child != 0) _exit(child > 0 ? 0 : 1);
     net::Channel::send_over(channel, HandoverMessage{.step = "started", .pid = getpid()}.text());
     return channel;
+}
+
+uint32_t Predecessor::lineage() {
+    const char* const number = secure_getenv(lineage_variable);
+    return number == nullptr ? 0 : static_cast<uint32_t>(std::strtoul(number, nullptr, 10));
 }
 
 void Predecessor::refuse(const Descriptor& channel, const Problem& problem) {

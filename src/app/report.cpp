@@ -65,6 +65,24 @@ Json json_of(const SiteController& site, size_t index, const upstream::HealthChe
             {"problem", problems.empty() ? nullptr : json_of(as_shown(problems.front(), paths))}};
 }
 
+Json spools_json(const SiteController& site, Paths paths) {
+    Json spools = Json::array();
+    for (size_t index = 0; index < site.groups().size(); ++index) {
+        const std::shared_ptr<spool::Queue>& queue = site.queues()[index];
+        if (!queue) continue;
+        const spool::Store::Counts counts = queue->counts();
+        spools.push_back({{"prefix", prefix_text(site, index, paths)},
+                          {"folder", queue->spool.folder()},
+                          {"usable", site.can_spool(index)},
+                          {"waiting", counts.waiting},
+                          {"parked", counts.parked},
+                          {"oldest_age_seconds", counts.oldest_age().count()},
+                          {"bytes", queue->spool.size()},
+                          {"problem", json_of(queue->spool.status().problem)}});
+    }
+    return spools;
+}
+
 Json json_of(const SiteController& site, Paths paths) {
     Json backends = Json::array();
     for (size_t index = 0; index < site.groups().size(); ++index) {
@@ -84,6 +102,7 @@ Json json_of(const SiteController& site, Paths paths) {
             {"certificate", json_of(site.certificate())},
             {"authorities", json_of(site.certificate_source().issuer())},
             {"backends", backends},
+            {"spools", spools_json(site, paths)},
             {"cluster", cluster}};
 }
 

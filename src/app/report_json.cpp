@@ -8,6 +8,10 @@ std::string dump(const Json& json) {
     return json.dump(2, ' ', true, Json::error_handler_t::replace) + "\n";
 }
 
+std::string dump_line(const Json& json) {
+    return json.dump(-1, ' ', true, Json::error_handler_t::replace);
+}
+
 Json json_of(const std::optional<Problem>& problem) {
     if (!problem) return nullptr;
     return {{"code", problem->code}, {"where", problem->where}, {"why", problem->why}, {"fix", problem->fix}};

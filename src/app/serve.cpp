@@ -27,6 +27,11 @@ Exit serve(const config::Invocation& invocation, config::Settings settings, Desc
     log::set_format(settings.log_format);
     const log::Writer writer;
 
+    if (const std::optional<Problem> problem = find_unusable_spool(settings)) {
+        Predecessor::refuse(predecessor, *problem);
+        log::error("cannot start", {{"setting", "spool"}, {"reason", problem->text()}});
+        return Exit::failed;
+    }
     Descriptor probe_socket = predecessor ? Descriptor() : open_probe_port(settings);
     if (!predecessor && !probe_socket) return Exit::failed;
     Supervisor supervisor(invocation, std::move(settings), resources, std::move(probe_socket),

@@ -65,6 +65,7 @@ SiteController::SiteController(ComponentCache& components, config::Site settings
 
     for (const config::KubeObject& object : settings_->webhook_configs)
         sources_.push_back({components.watch(*settings_, object, cluster_)});
+    for (const config::Path& path : settings_->paths) queues_.push_back(components.queue(*settings_, path));
     if (predecessor) inherit_webhooks(*predecessor);
     if (knows_demands_) certificate_->demand({});
     refresh();
@@ -247,6 +248,22 @@ Reasons SiteController::unmet_credentials() const {
     return reasons;
 }
 
+void SiteController::follow_spools(proxy::SiteView& view) {
+    has_checked_spools_ = true;
+    std::vector<const spool::Spool*> seen;
+    for (const std::shared_ptr<spool::Queue>& queue : queues_) {
+        view.queues.push_back(queue && queue->id() != 0 ? queue : nullptr);
+        if (!queue) continue;
+        // Until the spool is open, nobody knows whether a call would overtake a delivery that waits.
+        if (!view.queues.back() && !queue->spool.status().problem &&
+            std::exchange(has_checked_spools_, false))
+            reasons_.push_back({"spool", pending(queue->spool.folder())});
+        if (std::find(seen.begin(), seen.end(), &queue->spool) != seen.end()) continue;
+        seen.push_back(&queue->spool);
+        for (Reason& reason : spool_warnings(*queue)) degradations_.push_back(std::move(reason));
+    }
+}
+
 void SiteController::refresh() {
     follow_cluster();
     meets_first_demands_ = meets_first_demands_ || (knows_demands_ && certificate().checked);
@@ -266,11 +283,16 @@ void SiteController::refresh() {
     }
     if (client_trust_) view.client_trust = client_trust_->state().bundle;
 
+    follow_spools(view);
     std::vector<gate::Availability> availability;
-    for (const BackendGroup& group : groups_) {
+    for (size_t index = 0; index < groups_.size(); ++index) {
+        const BackendGroup& group = groups_[index];
         for (const auto& backend : group.members()) view.backends.push_back(backend->view());
-        availability.push_back(group.availability());
-        for (Reason& reason : group.reasons()) reasons_.push_back(std::move(reason));
+        // A path with a spool takes calls while its receiver is away.
+        const bool spools = view.queues[index] != nullptr;
+        availability.push_back(spools ? gate::Availability::up : group.availability());
+        for (Reason& reason : group.reasons())
+            (spools ? degradations_ : reasons_).push_back(std::move(reason));
         for (Reason& reason : group.degradations()) degradations_.push_back(std::move(reason));
     }
     for (const Problem& problem : certificate().rejections) degradations_.push_back({"certificate", problem});
@@ -280,7 +302,7 @@ void SiteController::refresh() {
     list.insert(list.begin(), faults.begin(), faults.end());
     const std::shared_ptr<const SiteController> predecessor = predecessor_.lock();
     view.keep_review_stats(predecessor ? predecessor->view_.get() : view_.get());
-    view.state = gate::site_state(has_credentials, availability);
+    view.state = gate::site_state(has_credentials && has_checked_spools_, availability);
     if (!view_ || *view_ != view) view_ = std::make_shared<const proxy::SiteView>(std::move(view));
 }
 
@@ -290,18 +312,27 @@ bool SiteController::has_checked_certificate() const {
 }
 
 bool SiteController::checked() const {
-    return has_checked_certificate() && (!client_trust_ || client_trust_->state().checked) &&
+    return has_checked_certificate() && has_checked_spools_ &&
+           (!client_trust_ || client_trust_->state().checked) &&
            all(groups_, [](const BackendGroup& group) { return group.checked(); }) &&
            all(sources_, [](const Source& source) { return source.watch->state().checked(); });
 }
 
 std::optional<Reason> SiteController::regression() const {
     const std::shared_ptr<const SiteController> predecessor = predecessor_.lock();
+    // A spool that is newly named must work. One that is already broken must not block other changes.
+    for (size_t index = 0; index < queues_.size(); ++index) {
+        const std::shared_ptr<spool::Queue>& queue = queues_[index];
+        if (!queue || can_spool(index) || components_.spools().is_followed(queue->spool)) continue;
+        if (const std::optional<Problem> problem = queue->spool.status().problem)
+            return Reason{"spool", *problem};
+    }
     if (!predecessor || predecessor->view_->state == gate::SiteState::closed) return std::nullopt;
     if (!view_->identity) return reasons_.front();
     std::optional<Reason> reason;
     for_each_successor(groups_, predecessor->groups_, [&](const auto& successor, const auto& old) {
-        if (old.is_up() && !successor.is_up()) reason = successor.reasons().front();
+        if (old.is_up() && !successor.is_up() && !can_spool(&successor - groups_.data()))
+            reason = successor.reasons().front();
     });
     return reason;
 }

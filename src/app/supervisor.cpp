@@ -68,7 +68,11 @@ Supervisor::Supervisor(config::Invocation invocation, config::Settings settings,
       upgrader_(loop_, invocation_.words, [this] { refresh(); }),
       settings_job_(loop_),
       next_look_(loop_, [this] { refresh(); }),
-      heartbeat_(loop_, [this] { workers_->send_heartbeat(); }),
+      heartbeat_(loop_,
+                 [this] {
+                     workers_->send_heartbeat();
+                     components_.spools().close_unused();
+                 }),
       ticket_rotation_(loop_,
                        [this] {
                            next_.tls = std::make_shared<tls::ServerContext>();
@@ -305,6 +309,7 @@ void Supervisor::update_gate() {
                             .listening = next_.listener != nullptr,
                             .idle = last_listener_.expired() &&
                                     (!is_handed_over_ || (probes_.is_idle() && systemd_.has_sent_all())) &&
+                                    totals_.deliveries_in_flight.value() == 0 &&
                                     totals_.usage.queued_connections.value() == 0 &&
                                     totals_.usage.connections.value() == 0};
     for (const std::shared_ptr<SiteController>& site : state_.sites) {
@@ -354,6 +359,13 @@ void Supervisor::size_receive_buffers(const Descriptor& port) const {
 void Supervisor::publish() {
     next_.phase = gate_.phase();
     next_.holds_calls = gate_.holds_calls();
+    // In an upgrade, the process that has the ports delivers, and neither goes by its settings alone.
+    next_.delivers_spooled = gate_.phase() <= Phase::draining && !is_handed_over_ &&
+                             predecessor_.state() != Predecessor::State::serving &&
+                             predecessor_.state() != Predecessor::State::gone;
+    const bool is_alone =
+        upgrader_.state() == Upgrader::State::idle && predecessor_.state() == Predecessor::State::none;
+    components_.spools().follow(next_.delivers_spooled && is_alone ? next_.settings : nullptr);
     next_.sites.clear();
     for (const std::shared_ptr<SiteController>& site : state_.sites) next_.sites.push_back(site->view());
     if (published_ && *published_ == next_) return;

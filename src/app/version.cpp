@@ -2,6 +2,7 @@
 #include <llhttp.h>
 #include <nghttp2/nghttp2.h>
 #include <openssl/crypto.h>
+#include <sqlite3.h>
 #include <uv.h>
 
 #include "hookgate/app/commands.h"
@@ -13,9 +14,10 @@ std::string_view version() {
 }
 
 std::string long_version() {
-    return fmt::format("hookgate {}\nOpenSSL {}, libuv {}, llhttp {}.{}.{}, nghttp2 {}\n", version(),
-                       OpenSSL_version(OPENSSL_VERSION_STRING), uv_version_string(), LLHTTP_VERSION_MAJOR,
-                       LLHTTP_VERSION_MINOR, LLHTTP_VERSION_PATCH, nghttp2_version(0)->version_str);
+    return fmt::format("hookgate {}\nOpenSSL {}, libuv {}, llhttp {}.{}.{}, nghttp2 {}, SQLite {}\n",
+                       version(), OpenSSL_version(OPENSSL_VERSION_STRING), uv_version_string(),
+                       LLHTTP_VERSION_MAJOR, LLHTTP_VERSION_MINOR, LLHTTP_VERSION_PATCH,
+                       nghttp2_version(0)->version_str, sqlite3_libversion());
 }
 
 }  // namespace hookgate::app

@@ -6,6 +6,7 @@
 #include "hookgate/base/memory.h"
 #include "hookgate/downstream/acceptor.h"
 #include "hookgate/downstream/server.h"
+#include "hookgate/proxy/deliverer.h"
 
 namespace hookgate::app {
 namespace {
@@ -19,12 +20,13 @@ class Workers::Worker {
 public:
     using Team = std::vector<std::unique_ptr<Worker>>;
 
-    /// Only the first of the team accepts.
+    /// Only the first of the team accepts, and delivers from spools.
     Worker(proxy::Totals& totals, std::shared_ptr<const proxy::Snapshot> snapshot, const Team& team)
         : team_(team),
           index_(team.size()),
           context_(loop_, totals, std::move(snapshot)),
           server_(context_),
+          deliverers_(context_),
           acceptor_(loop_, context_.overload,
                     [this](Descriptor socket, const Ip& peer) { deal(std::move(socket), peer); }),
           wakeup_(loop_, [this] { read_inbox(); }),
@@ -74,7 +76,10 @@ private:
     }
 
     void read_inbox() {
-        if (missed_heartbeats_.exchange(0) > 0) memory::tidy();
+        if (missed_heartbeats_.exchange(0) > 0) {
+            memory::tidy();
+            deliverers_.drop_finished();
+        }
         Inbox inbox;
         {
             const std::lock_guard lock(mutex_);
@@ -88,7 +93,9 @@ private:
     void apply(std::shared_ptr<const proxy::Snapshot> snapshot) {
         context_.apply(std::move(snapshot));
         server_.on_snapshot();
-        if (index_ == 0) acceptor_.set_port(context_.snapshot().listener);
+        if (index_ != 0) return;
+        deliverers_.follow();
+        acceptor_.set_port(context_.snapshot().listener);
     }
 
     void deal(Descriptor socket, const Ip& peer) {
@@ -102,6 +109,7 @@ private:
     net::Loop loop_;
     proxy::Context context_;
     downstream::Server server_;
+    proxy::Deliverers deliverers_;
     downstream::Acceptor acceptor_;
     size_t dealt_ = 0;
 

@@ -105,7 +105,8 @@ std::string duration_text(Duration duration) {
 std::string size_text(size_t bytes) {
     if (bytes == 0 || bytes % KiB != 0) return fmt::format("{}B", bytes);
     if (bytes % MiB != 0) return fmt::format("{}KiB", bytes / KiB);
-    return fmt::format("{}MiB", bytes / MiB);
+    if (bytes % (1024 * MiB) != 0) return fmt::format("{}MiB", bytes / MiB);
+    return fmt::format("{}GiB", bytes / (1024 * MiB));
 }
 
 std::string date_text(Date date) {

@@ -83,7 +83,7 @@ std::optional<Problem> check_passthrough(const Section& section, const std::vect
                                "issue", "issue-lifetime"},
                               "callers get the backend's own certificate", "remove one of the two"))
         return problem;
-    if (auto problem = refuse({"client-ca", "allow-client", "only-routes", "rate-limit"},
+    if (auto problem = refuse({"client-ca", "allow-client", "only-routes", "rate-limit", "spool"},
                               "hookgate cannot read what callers send",
                               "have the backend do this, or let hookgate serve the certificate"))
         return problem;

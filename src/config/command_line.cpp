@@ -9,6 +9,7 @@
 #include "hookgate/config/help.h"
 #include "hookgate/config/options.h"
 #include "hookgate/config/spelling.h"
+#include "hookgate/config/spool_command.h"
 #include "hookgate/config/values.h"
 
 namespace hookgate::config {
@@ -25,8 +26,9 @@ struct Arguments {
 
 /// Every flag, and whether it takes a value.
 std::map<std::string_view, bool> known_flags() {
-    std::map<std::string_view, bool> flags = {{"config", true}, {"wait", true},  {"site", true},
-                                              {"json", false},  {"help", false}, {"version", false}};
+    std::map<std::string_view, bool> flags = {{"config", true}, {"wait", true},    {"site", true},
+                                              {"parked", true}, {"body", false},   {"json", false},
+                                              {"help", false},  {"version", false}};
     for (const Option& option : options()) {
         if (option.scope != Scope::path) flags.emplace(option.name, option.literal != Literal::boolean);
     }
@@ -81,7 +83,7 @@ Problem unknown_flag(std::string_view word) {
 }
 
 Problem stray_word(const std::string& word) {
-    const std::string_view command = nearest(word, {"check", "status", "drain", "help", "version"});
+    const std::string_view command = nearest(word, {"check", "status", "drain", "spool", "help", "version"});
     std::string fix = "put its flag before each value, as in --route /a --route /b; " + std::string(see_help);
     if (!command.empty()) fix = fmt::format("give one command, as in hookgate {}", command);
     if (word == "true" || word == "false") fix = "join it to its switch, as in --access-log=" + word;
@@ -89,19 +91,24 @@ Problem stray_word(const std::string& word) {
     return wrong(in_quotes(word) + " is not expected here", fix);
 }
 
-/// Takes the words, and turns "help", "-h" and "version" into their flags.
+/// Takes the words, and turns "help", "-h" and "version" into their flags. It leaves those that follow
+/// "spool".
 Result<Command> take_command(Arguments& arguments) {
     for (const std::string& word : arguments.words) {
         if (word.starts_with('-') && word != "-h") return unknown_flag(word);
     }
-    const std::map<std::string, Command> commands = {
-        {"check", Command::check}, {"status", Command::status}, {"drain", Command::drain}};
+    const std::map<std::string, Command> commands = {{"check", Command::check},
+                                                     {"status", Command::status},
+                                                     {"drain", Command::drain},
+                                                     {"spool", Command::spool}};
     Command command = Command::serve;
-    for (const std::string& word : arguments.words) {
+    for (const std::string& word : std::exchange(arguments.words, {})) {
         if (word == "help" || word == "-h" || word == "version") {
             arguments.flags[word == "version" ? "version" : "help"] = {"true"};
         } else if (command == Command::serve && commands.contains(word)) {
             command = commands.at(word);
+        } else if (command == Command::spool) {
+            arguments.words.push_back(word);
         } else {
             return stray_word(word);
         }
@@ -122,22 +129,39 @@ std::optional<Problem> take_flag(Flags& flags, const std::string& name, T& targe
     return std::nullopt;
 }
 
-std::optional<Problem> take_own_flags(Invocation& invocation) {
-    Flags& flags = invocation.flags;
-    for (const std::string name : {"wait", "site", "json"}) {
-        const bool fits =
-            invocation.command == Command::status || (name == "json" && invocation.command == Command::check);
-        if (fits || !flags.contains(name)) continue;
-        return located("--" + name, name == "json"
-                                        ? wrong("this flag is for hookgate check and hookgate status",
-                                                "for a JSON log, write --log-format json")
-                                        : wrong("this flag is for hookgate status", "remove it"));
+std::optional<Problem> check_own_flags(const Invocation& invocation) {
+    using Verb = SpoolCommand::Verb;
+    const bool is_status = invocation.command == Command::status;
+    const bool is_spool = invocation.command == Command::spool;
+    const Verb verb = invocation.spool.verb;
+    const auto rules = std::to_array<std::tuple<const char*, bool, const char*>>(
+        {{"wait", is_status, "hookgate status"},
+         {"site", is_status || (is_spool && verb == Verb::retry), "hookgate status and hookgate spool retry"},
+         {"json", is_status || is_spool || invocation.command == Command::check,
+          "hookgate check, status and spool"},
+         {"parked", is_spool && verb != Verb::show, "hookgate spool list, retry and drop"},
+         {"body", is_spool && verb == Verb::show, "hookgate spool show"}});
+    for (const auto& [name, fits, commands] : rules) {
+        if (fits || !invocation.flags.contains(name)) continue;
+        const bool means_log = std::string_view(name) == "json";
+        return located(fmt::format("--{}", name),
+                       wrong(fmt::format("this flag is for {}", commands),
+                             means_log ? "for a JSON log, write --log-format json" : "remove it"));
     }
+    return std::nullopt;
+}
+
+std::optional<Problem> take_own_flags(Invocation& invocation) {
+    if (auto problem = check_own_flags(invocation)) return problem;
+    Flags& flags = invocation.flags;
     const auto file = [](std::string_view text) { return parse_file_path(text, ""); };
+    const auto word = [](std::string_view text) { return Result<std::string>(std::string(text)); };
     const auto delay = [](std::string_view text) { return parse_duration(text, 0s); };
     if (auto problem = take_flag(flags, "config", invocation.file, file)) return problem;
     if (auto problem = take_flag(flags, "wait", invocation.wait, delay)) return problem;
     if (auto problem = take_flag(flags, "site", invocation.site, parse_site_name)) return problem;
+    if (auto problem = take_flag(flags, "parked", invocation.spool.parked, word)) return problem;
+    if (auto problem = take_flag(flags, "body", invocation.spool.body, parse_switch)) return problem;
     return take_flag(flags, "json", invocation.json, parse_switch);
 }
 
@@ -154,6 +178,12 @@ Result<Invocation> parse_command_line(int argc, const char* const* argv) {
 
     Invocation invocation{
         .command = *command, .flags = std::move(arguments->flags), .words = {argv, argv + argc}};
+    if (*command == Command::spool) {
+        const Result<SpoolCommand> spool =
+            parse_spool_command(arguments->words, invocation.flags.contains("parked"));
+        if (!spool) return spool.problem();
+        invocation.spool = *spool;
+    }
     if (auto problem = take_own_flags(invocation)) return *problem;
     return invocation;
 }

@@ -21,6 +21,7 @@ Usage:
   hookgate check [options]          check the settings, the certificates and the backend
   hookgate status [options]         ask a running proxy whether it is ready
   hookgate drain [options]          tell a running proxy to drain and stop
+  hookgate spool COMMAND [options]  list, show, retry or drop the deliveries in a spool
 
 General:
   --config FILE                     Read options from a TOML file; flags win over it
@@ -98,6 +99,32 @@ Options:
 Exit codes: 0 it was told, 1 it is not running or cannot be signalled, 2 wrong settings.
 )";
 
+constexpr auto spool_page = R"(Usage:
+  hookgate spool list [--parked CAUSE]          list the deliveries, oldest first
+  hookgate spool show NUMBER [--body]           show one, with its head and the start of its body
+  hookgate spool retry NUMBER...                send parked deliveries again
+  hookgate spool drop NUMBER...                 delete deliveries for good
+
+These work whether or not hookgate is serving with the spool.
+
+Options:
+  --spool FOLDER                    The spool
+  --config FILE                     Take the spool from this TOML file
+  --parked CAUSE                    In place of numbers: all parked deliveries with this cause
+  --body                            Write the whole body to stdout, and nothing else
+  --site NAME                       Retry them on this site, if theirs has been renamed
+  --json                            Report as JSON
+
+Causes: refused, unanswered, interrupted, expired, unrouted, damaged, or all.
+The receiver may already have acted on a delivery that is unanswered or interrupted.
+
+Examples:
+  hookgate spool list --config /etc/hookgate/hookgate.toml
+  hookgate spool retry --spool /var/lib/hookgate/spool --parked expired
+
+Exit codes: 0 done, 1 failed for some delivery or for the spool, 2 wrong settings.
+)";
+
 std::string describe(std::string_view name) {
     const Option& option = *find_option(name);
     std::vector<std::string> words;
@@ -128,6 +155,7 @@ std::string group(std::string_view title, Scope scope) {
 std::string help_text(Command command) {
     if (command == Command::status) return fmt::format(status_page, describe("probe-listen"));
     if (command == Command::drain) return fmt::format(drain_page, describe("probe-listen"));
+    if (command == Command::spool) return spool_page;
     const std::string site = group("Site", Scope::site);
     const std::string backend = group("Backend", Scope::backend);
     if (command == Command::check) {

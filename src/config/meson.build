@@ -11,6 +11,7 @@ sources += files(
   'settings.cpp',
   'sites.cpp',
   'spelling.cpp',
+  'spool_command.cpp',
   'toml_file.cpp',
   'values.cpp',
 )

@@ -126,6 +126,12 @@ constexpr std::array option_table = {
         (site, "only-routes", "Answer 404 to every path that is not a route")),
     for_paths_too(sets<&Path::rate_limit, OrWord<Rate, none>>
         (site, "rate-limit", "Calls that each caller may make, such as 20/s or 600/m")),
+    for_paths_too(sets<&Path::spool, SpoolFolder>
+        (site, "spool", "Keep deliveries in this folder while their receiver is away")),
+    for_paths_too(sets<&Path::spool_max_size, Size<64 * KiB, 16'384 * GiB>>
+        (site, "spool-max-size", "Answer 503 to calls that would make the spool larger")),
+    for_paths_too(sets<&Path::spool_max_age, Age>
+        (site, "spool-max-age", "Park deliveries that have waited this long")),
     sets<&Site::webhook_configs, WebhookConfig>
         (site, "webhook-config", "Learn names, routes and CA from validating/NAME, mutating/NAME or crd/NAME"),
 

@@ -144,6 +144,31 @@ std::optional<Problem> check_only_routes(const DeclaredPaths& paths, const Secti
     return serves_something ? std::nullopt : std::optional(refuse(site));
 }
 
+std::optional<Problem> check_spools(const DeclaredPaths& paths, const Section& site, const Draft& draft) {
+    bool has_spool = false;
+    for (const auto& [prefix, declared] : paths) {
+        if (declared.path.spool.empty()) continue;
+        has_spool = true;
+        if (!declared.backend.admission && draft.site.webhook_configs.empty()) continue;
+        return (declared.section->find("spool") != nullptr ? *declared.section : site)
+            .blame("spool", "the API server needs an admission webhook's own reply, and cannot use a 202",
+                   "remove it, or give the other receivers a site of their own");
+    }
+    const auto check_limits = [](const Section& section) -> std::optional<Problem> {
+        for (const std::string_view limit : {"spool-max-size", "spool-max-age"}) {
+            if (section.find(limit) != nullptr)
+                return section.blame(limit, "there is no spool to limit",
+                                     fmt::format("add {} with a folder", section.spell("spool")));
+        }
+        return std::nullopt;
+    };
+    for (const auto& [prefix, declared] : paths) {
+        if (declared.section == &site || !declared.path.spool.empty()) continue;
+        if (auto problem = check_limits(*declared.section)) return problem;
+    }
+    return has_spool ? std::nullopt : check_limits(site);
+}
+
 /// If an inner path stripped its own prefix too, its callers could reach all of the backend, past the outer
 /// path's rules.
 std::string stripped_by(const Declared& inner, const DeclaredPaths& paths) {
@@ -203,6 +228,7 @@ std::optional<Problem> build_paths(const Section& section, Draft& draft, const S
         return std::nullopt;
     const Result<DeclaredPaths> paths = declare_all(section, draft, process);
     if (!paths) return paths.problem();
+    if (auto problem = check_spools(*paths, section, draft)) return problem;
 
     Site& site = draft.site;
     const bool needs_a_check = command != Command::check && site.webhook_configs.empty();

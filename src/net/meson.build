@@ -8,6 +8,7 @@ sources += files(
   'listener_lookup.cpp',
   'loop.cpp',
   'low_water.cpp',
+  'mailbox.cpp',
   'outbox.cpp',
   'poll.cpp',
   'proxy_protocol.cpp',

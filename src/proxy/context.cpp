@@ -12,6 +12,9 @@ using upstream::Pool;
 
 namespace {
 
+/// Well inside the few seconds that senders wait.
+constexpr Duration longest_wait_before_spooling{1000};
+
 /// A debt under one rate means nothing under another, so the rate is part of it.
 uint64_t scope_of(const VirtualHost& site, const config::RateLimit& limit) {
     return std::hash<std::string>()(
@@ -21,13 +24,18 @@ uint64_t scope_of(const VirtualHost& site, const config::RateLimit& limit) {
 void group_by_path(VirtualHost& site) {
     site.paths.clear();
     auto first = site.backends.begin();
-    for (const config::Path& path : site.settings().paths) {
+    const std::vector<std::shared_ptr<spool::Queue>>& queues = site.view->queues;
+    for (size_t index = 0; index < site.settings().paths.size(); ++index) {
+        const config::Path& path = site.settings().paths[index];
         const auto end = std::find_if(first, site.backends.end(), [&](const auto& each) {
             return each->settings().prefix != path.prefix;
         });
         if (first == end) continue;
         for (auto member = first; member != end; ++member) (*member)->has_siblings = end - first > 1;
-        site.paths.push_back({path, {first, end}, path.rate_limit ? scope_of(site, *path.rate_limit) : 0});
+        site.paths.push_back({path,
+                              {first, end},
+                              path.rate_limit ? scope_of(site, *path.rate_limit) : 0,
+                              index < queues.size() ? queues[index] : nullptr});
         first = end;
     }
 }
@@ -46,7 +54,9 @@ Context::Context(net::Loop& its_loop, Totals& shared_totals, std::shared_ptr<con
       overload(loop, totals.usage),
       upstream(loop, overload),
       body_timeouts(loop, {}),
-      first_bytes_timeouts(loop, net::longest_gathering) {
+      first_bytes_timeouts(loop, net::longest_gathering),
+      waits_before_spooling(loop, longest_wait_before_spooling),
+      mailbox(loop) {
     apply(std::move(snapshot));
 }
 

@@ -1,12 +1,15 @@
 sources += files(
   'balancer.cpp',
   'context.cpp',
+  'deliverer.cpp',
   'policy.cpp',
   'rate_limiter.cpp',
   'record.cpp',
+  'replay.cpp',
   'request.cpp',
   'request_body.cpp',
   'request_id.cpp',
   'review_reader.cpp',
   'snapshot.cpp',
+  'spool_writer.cpp',
 )

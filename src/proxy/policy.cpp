@@ -111,6 +111,12 @@ void extend_forwarding(Buffer& out, const http::Head& request, const Origin& ori
         http::write_field(out, "X-Real-IP", client->text());
 }
 
+void write_line_for(const config::Backend& backend, Buffer& out, std::string_view method,
+                    std::string_view target) {
+    if (!backend.strip_prefix) return http::write_request_line(out, method, target);
+    http::write_request_line(out, method, http::without_prefix(target, backend.stripped));
+}
+
 }  // namespace
 
 std::optional<Ip> client_address(const http::Head& request, const Origin& origin,
@@ -187,11 +193,7 @@ void write_forwarded_head(Buffer& out, const http::Head& request, const Forwardi
     const bool believed = contains(settings.forwarded_from, origin.address);
     // One allocation, for a small body too.
     out.reserve(request.byte_size() + 512 + (length <= 4 * KiB ? length.value_or(0) : 0));
-    if (backend.strip_prefix) {
-        http::write_request_line(out, request.method, http::without_prefix(request.target, backend.stripped));
-    } else {
-        http::write_request_line(out, request.method, request.target);
-    }
+    write_line_for(backend, out, request.method, request.target);
     request.for_each([&](const http::Head::Field& field) {
         const bool passes =
             field.role == Role::payload || field.role == Role::host || field.role == Role::request_id ||
@@ -221,6 +223,22 @@ void write_forwarded_head(Buffer& out, const http::Head& request, const Forwardi
     if (request.body == http::Body::unsized)
         length ? http::write_length(out, *length) : out.append(http::chunked_field);
     out.append(http::end_of_head);
+}
+
+std::string head_for_spool(const http::Head& request, const Forwarding& forwarding, const Origin& origin,
+                           const config::Settings& settings, const config::Backend& backend) {
+    Buffer head;
+    write_forwarded_head(head, request, forwarding, origin, settings, {.url = backend.url});
+    return std::string(head.view());
+}
+
+void write_spooled_head(Buffer& out, std::string_view head, const config::Backend& backend) {
+    const std::string_view method = take_until(head, ' ');
+    write_line_for(backend, out, method, take_until(head, ' '));
+    take_until(head, '\n');
+    if (backend.strip_prefix && ('\n' + to_lower(head)).find("\nx-forwarded-prefix:") == std::string::npos)
+        http::write_field(out, "X-Forwarded-Prefix", backend.stripped);
+    out.append(head);
 }
 
 std::optional<Duration> caller_timeout(std::string_view target) {

@@ -25,6 +25,8 @@ constexpr Refusal not_ready{503, "the backend is not ready"};
 constexpr Refusal queue_full{503, "too many calls are waiting for the backend"};
 constexpr Refusal backend_failed{502, "the backend failed, and may have acted on the call"};
 constexpr Refusal backend_too_slow{504, "the backend did not answer in time, and may have acted on the call"};
+constexpr Refusal disk_too_slow{503, "the spool did not take the call in time"};
+constexpr Refusal sync_too_slow{504, "the spool did not answer in time, and may have kept the call"};
 
 }  // namespace
 
@@ -46,6 +48,7 @@ Request::Request(Context& context, const VirtualHost& site, const Origin& origin
 
 void Request::close() {
     attempt_.cancel();
+    spool_writer_.reset();
     reply_ = Reply::closed;
     update_deadline();
     caller_update_.cancel();
@@ -75,6 +78,7 @@ void Request::begin(const http::Head& head) {
     if (const std::optional<Refusal> refusal = route()) return refuse(*refusal);
 
     owes_continue_ = head.has(http::Role::expect) && !head.http_1_0 && state_ != State::complete;
+    if (belongs_in_spool()) return begin_spooling();
     if (state_ == State::buffering) {
         charge_for_waiting();
         update_deadline();
@@ -100,6 +104,9 @@ void Request::add_body(std::string_view bytes) {
     const uint64_t movements = body_.received() / least_movement;
     if (state_ == State::discarding) {
         body_.discard(bytes);
+    } else if (state_ == State::spooling) {
+        body_.discard(bytes);
+        add_spooled(bytes);
     } else if (is_forwarding()) {
         body_.forward(bytes, attempt_.connection());
     } else {
@@ -117,6 +124,7 @@ void Request::end_body() {
     const State before = std::exchange(state_, State::complete);
     owes_continue_ = false;
     if (before == State::complete || reply_ >= Reply::refusing) return;
+    if (before == State::spooling) return end_spooling();
     if (before == State::buffering) body_.describe(body_.received(), head_.byte_size());
     before == State::buffering || attempt_.state() == Attempt::State::queued ? dispatch() : send_body();
     update_deadline();
@@ -134,6 +142,8 @@ size_t Request::body_room() {
         if (offered.value_or(0) == 0 && !body_paused_) context_.hit(Limit::buffer_memory);
         if (!offered) refuse(too_much_buffered);
         room = offered.value_or(0);
+    } else if (state_ == State::spooling) {
+        room = spool_writer_->room();
     } else if (is_forwarding()) {
         room = body_.has_unsent() ? 0 : attempt_.connection().stream().room();
     } else if (attempt_.is_waiting()) {
@@ -165,6 +175,8 @@ std::optional<Refusal> Request::route() {
     attempt_.set_target(choose_backend(target->path, target->route), target->route);
     if (path.backend_timeout) attempt_.set_timeout(*path.backend_timeout);
     largest_body_ = path.body_size.value_or(largest_body_);
+    if (target->path.queue && can_be_spooled(head_.method))
+        spool_ = {target->path.queue, path.spool_max_size};
     note_review(target->route);
     if (head_.length <= largest_body_) return std::nullopt;
     context_.hit(Limit::body_size);
@@ -181,10 +193,11 @@ void Request::note_review(upstream::Route::Id route) {
     record_.begin_review(found->second, caller_timeout(head_.target), context_.settings().access_log);
 }
 
-/// Holds the call, queues it, or sends it.
+/// Holds the call, queues it, spools it, or sends it.
 void Request::dispatch() {
     if (state_ == State::headers || state_ == State::buffering) state_ = State::streaming;
     move_to_best_backend();
+    if (belongs_in_spool()) return begin_spooling();
     const bool must_wait = attempt_.readiness() != Readiness::ready;
     record_.set_held(must_wait);
     must_wait ? attempt_.hold() : attempt_.start(state_ == State::complete);
@@ -209,7 +222,8 @@ bool Request::move_to_best_backend() {
 }
 
 void Request::on_health_change() {
-    if (move_to_best_backend() || is_held() != (attempt_.readiness() != Readiness::ready)) {
+    if (move_to_best_backend() || belongs_in_spool() ||
+        is_held() != (attempt_.readiness() != Readiness::ready)) {
         dispatch();
         if (reply_ < Reply::refusing) caller_update_.schedule();
     } else if (is_held()) {
@@ -226,7 +240,8 @@ void Request::keep_holding() {
     const bool is_over = now - *first_held_ >= longest || attempt_.backend().retired ||
                          now - began_ >= longest_hold(head_.target).value_or(Duration::max());
     if (is_over)
-        return refuse(attempt_.route() != nullptr ? route_not_ready(attempt_.route()->route) : not_ready);
+        return spool_or_refuse(attempt_.route() != nullptr ? route_not_ready(attempt_.route()->route)
+                                                           : not_ready);
     if (readiness != Readiness::checking) attempt_.request_check();
 }
 
@@ -241,6 +256,11 @@ void Request::charge_for_waiting() {
     refuse(too_much_buffered);
 }
 
+Forwarding Request::forwarding(std::optional<uint64_t> length, bool is_upgrade) const {
+    // A client certificate was verified for the connection's site alone.
+    return {length, site_of_host_ ? std::string_view() : origin_.identity, id(), is_upgrade};
+}
+
 void Request::on_connected() {
     send_head();
     on_request_room();
@@ -250,10 +270,8 @@ void Request::send_head() {
     const bool is_upgrade = http::upgrades_to_websocket(head_) && caller_.can_upgrade();
     attempt_.begin_request(head_, is_upgrade);
     was_sent_ = true;
-    // A client certificate was verified for the connection's site alone.
-    const std::string_view identity = site_of_host_ ? std::string_view() : origin_.identity;
     write_forwarded_head(attempt_.connection().stream().output(), head_,
-                         {body_.length(), identity, id(), is_upgrade}, origin_, context_.settings(),
+                         forwarding(body_.length(), is_upgrade), origin_, context_.settings(),
                          attempt_.backend().settings());
     send_body();
 }
@@ -277,8 +295,8 @@ void Request::on_request_room() {
 
 void Request::on_fault(Attempt::Fault fault) {
     switch (fault) {
-        case Attempt::Fault::queue_full: return refuse(queue_full);
-        case Attempt::Fault::never_connected: return refuse(not_ready);
+        case Attempt::Fault::queue_full: return spool_or_refuse(queue_full);
+        case Attempt::Fault::never_connected: return spool_or_refuse(not_ready);
         case Attempt::Fault::backend_failed:
             // At once, or what was written in this turn could make the reply look whole.
             refuse(backend_failed);
@@ -286,11 +304,59 @@ void Request::on_fault(Attempt::Fault fault) {
         case Attempt::Fault::timed_out: return refuse(backend_too_slow);
         case Attempt::Fault::not_delivered: break;
     }
-    if (!body_.rewind() || ++times_resent_ > most_resends) return refuse(not_ready);
+    if (!body_.rewind() || ++times_resent_ > most_resends) return spool_or_refuse(not_ready);
     site_->stats().resent_calls.add();
     was_sent_ = false;
     reply_paused_ = false;
     dispatch();
+}
+
+// To the spool
+
+/// While a check is under way the call waits a moment, since the receiver's own reply is worth more than a
+/// 202.
+bool Request::belongs_in_spool() const {
+    if (!spool_.queue) return false;
+    const Readiness readiness = attempt_.readiness();
+    return spool_.queue->has_backlog() || readiness == Readiness::lost || readiness == Readiness::absent ||
+           attempt_.backend().view->is_silent;
+}
+
+/// For a call that no handler has seen.
+void Request::spool_or_refuse(const Refusal& refusal) {
+    spool_.queue&& body_.whole() ? begin_spooling() : refuse(refusal);
+}
+
+void Request::begin_spooling() {
+    const std::optional<std::string_view> received = body_.whole();
+    if (!received) return refuse(not_ready);
+    attempt_.cancel();
+    was_sent_ = reply_paused_ = false;
+    record_.set_held(false);
+    const Ip caller = client_address(head_, origin_, context_.settings()).value_or(origin_.address);
+    spool_writer_ = net::make_owned<SpoolWriter>(
+        context_, spool_,
+        spool::Summary{head_.method, head_.target, caller.text(), std::string(id()),
+                       std::string(delivery_id(head_)), 0, spool::timestamp_now()},
+        body_.length(), static_cast<SpoolWriter::Owner&>(*this));
+    spool_writer_->append(*received);
+    body_.discard();
+    if (state_ == State::complete) return end_spooling();
+    state_ = State::spooling;
+    update_deadline();
+    caller_update_.schedule();
+}
+
+void Request::add_spooled(std::string_view bytes) {
+    if (spool_writer_->append(bytes) || !caller_.shares_connection()) return;
+    context_.hit(Limit::buffer_memory);
+    refuse(too_much_buffered);
+}
+
+void Request::end_spooling() {
+    spool_writer_->finish(head_for_spool(head_, forwarding(body_.received(), false), origin_,
+                                         context_.settings(), attempt_.backend().settings()));
+    update_deadline();
 }
 
 // To the caller
@@ -346,9 +412,11 @@ void Request::update_caller() {
         if (is_unwanted || (attempt_.finish() && state_ == State::complete)) return caller_.on_done();
     }
     // hookgate answers the expectation itself, since an HTTP/1.0 backend never would.
-    if ((state_ == State::buffering || is_forwarding()) && std::exchange(owes_continue_, false))
+    if ((state_ == State::buffering || state_ == State::spooling || is_forwarding()) &&
+        std::exchange(owes_continue_, false))
         caller_.on_interim(http::own_reply(100, 0));
-    if (state_ != State::complete && (state_ != State::buffering || body_room() > 0)) {
+    const bool awaits_room = (state_ == State::buffering || state_ == State::spooling) && body_room() == 0;
+    if (state_ != State::complete && !awaits_room) {
         body_paused_ = false;
         caller_.on_body_room();
     }
@@ -361,6 +429,7 @@ void Request::refuse(const Refusal& refusal) {
     if (reply_ != Reply::complete) record_.status = refusal.status;
     record_.failure = refusal.status >= 400 ? refusal.why : "";
     attempt_.cancel();
+    spool_writer_.reset();
     record_.set_held(false);
     reply_ = Reply::refusing;
     if (state_ != State::complete) state_ = State::discarding;
@@ -394,8 +463,11 @@ void Request::send_refusal() {
 Request::Waiting Request::awaited() const {
     if (reply_ >= Reply::refusing) return Waiting::nothing;
     if (reply_paused_) return Waiting::reader;
+    if (spool_writer_ && spool_writer_->is_writing()) return Waiting::disk;
+    if (spool_.queue && attempt_.is_waiting()) return Waiting::backend;
     switch (state_) {
         case State::headers: return Waiting::first_bytes;
+        case State::spooling:
         case State::buffering: return body_paused_ ? Waiting::memory : Waiting::body;
         case State::streaming: return attempt_.can_send() && !body_paused_ ? Waiting::body : Waiting::nothing;
         case State::discarding: return reply_ == Reply::complete ? Waiting::body : Waiting::nothing;
@@ -415,6 +487,8 @@ void Request::update_deadline(bool progressed) {
     evictable_.unlink();
     deadline_.cancel();
     if (waiting_ == Waiting::first_bytes) context_.first_bytes_timeouts.start(deadline_);
+    if (waiting_ == Waiting::backend) context_.waits_before_spooling.start(deadline_);
+    if (waiting_ == Waiting::disk) context_.upstream.progress_timeouts.start(deadline_);
     if (waiting_ == Waiting::memory) {
         context_.upstream.progress_timeouts.start(deadline_);
         context_.overload.track(evictable_, overload::Evictable::Kind::queue);
@@ -426,6 +500,11 @@ void Request::on_deadline() {
         dispatch();
         return update_caller();
     }
+    // A backend that is merely busy would fall further behind if it got its calls one at a time.
+    if (waiting_ == Waiting::backend)
+        return is_held() || attempt_.backend().pool->is_slow_to_connect() ? begin_spooling()
+                                                                          : update_deadline(true);
+    if (waiting_ == Waiting::disk) return refuse(state_ == State::complete ? sync_too_slow : disk_too_slow);
     if (waiting_ == Waiting::memory) {
         const bool will_have_a_turn = context_.overload.reserve_last_served() > deadline_.started();
         return will_have_a_turn ? update_deadline(true) : refuse(too_much_buffered);
@@ -444,10 +523,11 @@ size_t Request::evict(const Shortage& shortage) {
         refuse(too_much_buffered);
         return 1;
     }
+    const bool has_own_buffer = state_ == State::buffering || state_ == State::spooling;
     const bool helps =
         shortage.resource == Shortage::Of::connections ||
-        (shortage.resource == Shortage::Of::memory && state_ == State::buffering) ||
-        (shortage.resource == Shortage::Of::backend_connections && state_ != State::buffering &&
+        (shortage.resource == Shortage::Of::memory && has_own_buffer) ||
+        (shortage.resource == Shortage::Of::backend_connections && !has_own_buffer &&
          attempt_.state() != Attempt::State::done && attempt_.backend().pool.get() == shortage.pool);
     if (!helps) return 0;
     if (waiting_ == Waiting::reader && caller_.is_reading(evictable_.since())) {

@@ -273,7 +273,10 @@ def features(trial):
         return trial.start(CORES[-1:], config=file).wait_ready()
 
     proxies = {
-        "off": serve(), "off again, for the noise": serve(), "two backends": serve(backend=[first, second]),
+        "off": serve(), "off again, for the noise": serve(),
+        # The kernel charges a sender for waking its peer, and two processes sleep more often than one.
+        "two backends, in one process": serve(backend=[first, first.replace("127.0.0.1", "localhost")]),
+        "two backends, in two": serve(backend=[first, second]),
         "`rate-limit`": serve(rate_limit="1000000/s"), "`strip-prefix`": serve(strip_prefix=True),
         "a path's own rules": serve(allow_from="127.0.0.0/8", only_routes=True, route="/validate",
                                     max_body_size="1MiB", backend_timeout="5s")}

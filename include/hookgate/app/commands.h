@@ -18,6 +18,7 @@ Exit serve(const config::Invocation& invocation, config::Settings settings, Desc
 Exit check(const config::Invocation& invocation, const config::Settings& settings);
 Exit status(const config::Invocation& invocation, const config::Settings& settings);
 Exit drain(const config::Settings& settings);
+Exit spool_command(const config::Invocation& invocation);
 
 std::string_view version();
 /// With the version of each library.

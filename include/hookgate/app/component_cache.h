@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "hookgate/app/spools.h"
 #include "hookgate/certs/certificate_reloader.h"
 #include "hookgate/certs/exporter.h"
 #include "hookgate/issuer/issuer.h"
@@ -37,7 +38,10 @@ public:
     /// These two are null unless the settings ask for them.
     std::shared_ptr<certs::Exporter> exporter(const config::Certificate& settings);
     std::unique_ptr<issuer::Issuer> issuer(const config::Site& site, const config::Cluster& cluster);
+    /// Null if the path has no spool, and in a dry run.
+    std::shared_ptr<spool::Queue> queue(const config::Site& site, const config::Path& path);
 
+    Spools& spools() { return spools_; }
     issuer::Issuer::Mode mode() const { return mode_; }
     void rescan_files() { files_.rescan(); }
 
@@ -61,6 +65,7 @@ private:
     net::Wakeup check_requests_;
     net::ListenerLookup listeners_;
     certs::FileWatch files_;
+    Spools spools_;
     Cache<std::pair<std::string, config::Certificate>, certs::CertificateReloader> certificates_;
     Cache<std::string, upstream::HostWatch> host_watches_;
     Cache<config::Backend, upstream::Endpoint> endpoints_;

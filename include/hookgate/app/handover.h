@@ -18,6 +18,8 @@ namespace hookgate::app {
 
 /// Tells the new process which of its descriptors is the channel.
 inline constexpr const char* handover_variable = "HOOKGATE_UPGRADE_FD";
+/// Passes from each process to the next, so that they know each other in a spool's folder.
+inline constexpr const char* lineage_variable = "HOOKGATE_LINEAGE";
 
 /// What a process would serve.
 struct ServiceReport {

@@ -25,6 +25,9 @@ public:
     /// goes on as a grandchild of the old one, which makes it a child of systemd, so that its exit is
     /// noticed.
     static Descriptor connect();
+    /// A number that this process shares with those that it replaced, and with no other. Call connect()
+    /// first.
+    static uint32_t lineage();
     /// Tells the old process why this one will not serve.
     static void refuse(const Descriptor& channel, const Problem& problem);
 

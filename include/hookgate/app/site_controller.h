@@ -58,6 +58,10 @@ public:
     std::vector<const kube::Watch*> watches() const;
     /// One for each path. Empty until the routes are known.
     const std::vector<BackendGroup>& groups() const { return groups_; }
+    /// One for each path. Null where it has no spool.
+    const std::vector<std::shared_ptr<spool::Queue>>& queues() const { return queues_; }
+    /// Whether calls to the path are taken while its receiver is away.
+    bool can_spool(size_t path) const { return view_->queues[path] != nullptr; }
     /// Whether some backend has stopped answering, and is not merely waiting for a certificate.
     bool has_frozen_backend() const;
 
@@ -73,6 +77,7 @@ private:
     bool has_certificate() const { return !settings_->certificate.cert.empty(); }
     bool has_checked_certificate() const;
     Reasons unmet_credentials() const;
+    void follow_spools(proxy::SiteView& view);
 
     ComponentCache& components_;
     std::shared_ptr<const config::Site> settings_;
@@ -84,10 +89,12 @@ private:
     std::shared_ptr<certs::BundleReloader> client_trust_;
     std::vector<Source> sources_;
     std::vector<BackendGroup> groups_;
+    std::vector<std::shared_ptr<spool::Queue>> queues_;
     std::vector<upstream::Route> unserved_routes_;  ///< Learned ones that lie under no prefix.
     Reasons cluster_reasons_;                       ///< Faults that leave no webhook to serve.
     bool knows_demands_;
     bool meets_first_demands_ = false;
+    bool has_checked_spools_ = false;
 
     Reasons reasons_;
     Reasons degradations_;

@@ -10,7 +10,17 @@
 
 namespace hookgate::config {
 
-enum class Command { serve, check, status, drain, help, version };
+enum class Command { serve, check, status, drain, spool, help, version };
+
+/// What follows `hookgate spool`.
+struct SpoolCommand {
+    enum class Verb { list, show, retry, drop };
+
+    Verb verb = Verb::list;
+    std::vector<int64_t> ids;
+    std::string parked;  ///< A cause, or "all".
+    bool body = false;
+};
 
 /// The command line, understood but not yet merged with the file, so that a reload can merge it again.
 struct Invocation {
@@ -18,9 +28,10 @@ struct Invocation {
     std::string help;                                       ///< The text to print, for Command::help.
     std::string file;                                       ///< --config, as an absolute path.
     std::map<std::string, std::vector<std::string>> flags;  ///< Options by name, as typed.
-    bool json = false;                                      ///< check and status
+    bool json = false;                                      ///< check, status and spool
     Duration wait{0};                                       ///< status
-    std::string site;                                       ///< status: ask about this site alone.
+    std::string site;                                       ///< status, and spool retry
+    SpoolCommand spool;
     std::vector<std::string> words;  ///< The whole of it as typed, the program included.
 };
 

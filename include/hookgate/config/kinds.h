@@ -108,6 +108,20 @@ struct Folder : File {
     static constexpr std::string_view placeholder = "FOLDER";
 };
 
+/// "none" lets a path do without its site's.
+struct SpoolFolder {
+    static constexpr std::string_view placeholder = "FOLDER";
+    static Result<std::string> parse(std::string_view text, std::string_view folder) {
+        return text == none ? std::string() : parse_file_path(text, folder);
+    }
+};
+
+struct Age : Delay {
+    static Result<Duration> parse(std::string_view typed) {
+        return parse_duration(typed, 1ms, std::chrono::days(3650));
+    }
+};
+
 struct Method : Verbatim {
     static constexpr std::string_view placeholder = "METHOD";
     static constexpr auto parse = parse_method;

@@ -86,6 +86,9 @@ struct Path {
     /// None where the process's own applies.
     std::optional<size_t> body_size;
     std::optional<Duration> backend_timeout;
+    std::string spool;
+    size_t spool_max_size = 1024 * MiB;
+    Duration spool_max_age = std::chrono::days(3);
 
     bool operator==(const Path&) const = default;
 };

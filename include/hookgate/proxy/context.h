@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "hookgate/net/mailbox.h"
 #include "hookgate/proxy/request_id.h"
 #include "hookgate/proxy/snapshot.h"
 #include "hookgate/upstream/pool.h"
@@ -17,6 +18,7 @@ struct VirtualHost {
         const config::Path& settings;
         std::span<const std::shared_ptr<upstream::Backend>> backends;  ///< Never empty.
         uint64_t rate_scope = 0;
+        std::shared_ptr<spool::Queue> queue;  ///< Null unless it has a spool that can be used.
     };
 
     std::shared_ptr<const SiteView> view;
@@ -54,6 +56,8 @@ public:
     upstream::Environment upstream;
     net::Deadlines body_timeouts;
     net::Deadlines first_bytes_timeouts;
+    net::Deadlines waits_before_spooling;
+    net::Mailbox mailbox;
     RequestIds request_ids;
 
 private:

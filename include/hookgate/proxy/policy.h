@@ -39,6 +39,17 @@ struct Target {
     upstream::Route::Id route;
 };
 
+/// Where a call goes if its receiver cannot take it.
+struct SpoolTarget {
+    std::shared_ptr<spool::Queue> queue;
+    uint64_t max_size = 0;
+};
+
+/// Other methods ask for something, and a 202 would not give it.
+inline bool can_be_spooled(std::string_view method) {
+    return method == "POST" || method == "PUT" || method == "PATCH";
+}
+
 /// The caller's address: the connection's, or what trusted forwarders say that it was before them.
 /// None if what they say is no address.
 std::optional<Ip> client_address(const http::Head& request, const Origin& origin,
@@ -64,6 +75,12 @@ struct Forwarding {
 void write_forwarded_head(Buffer& out, const http::Head& request, const Forwarding& forwarding,
                           const Origin& origin, const config::Settings& settings,
                           const config::Backend& backend);
+
+/// The same for the spool, but with no prefix stripped: the settings may be others by the time it is sent.
+std::string head_for_spool(const http::Head& request, const Forwarding& forwarding, const Origin& origin,
+                           const config::Settings& settings, const config::Backend& backend);
+/// Writes such a head for this backend.
+void write_spooled_head(Buffer& out, std::string_view head, const config::Backend& backend);
 
 /// How long a call may be held, if its target has the API server's `timeout`. What is left is for a retry.
 std::optional<Duration> longest_hold(std::string_view target);

@@ -6,6 +6,7 @@
 #include "hookgate/proxy/policy.h"
 #include "hookgate/proxy/record.h"
 #include "hookgate/proxy/request_body.h"
+#include "hookgate/proxy/spool_writer.h"
 #include "hookgate/upstream/attempt.h"
 
 namespace hookgate::proxy {
@@ -48,14 +49,15 @@ protected:
 };
 
 /// One call, from a caller to a backend and back: routing, holding, and the rule for sending it again.
-/// Dropping it early cancels the call.
-class Request final : public net::Closable, private upstream::Attempt::Owner {
+/// A call that no handler has seen may go to the spool instead. Dropping it early cancels the call.
+class Request final : public net::Closable, private upstream::Attempt::Owner, private SpoolWriter::Owner {
 public:
     /// How far the request has come from the caller.
     enum class State : uint8_t {
         headers,     ///< The head is here, and waits a moment to share a write with the start of its body.
         buffering,   ///< A body of unknown length is being collected.
         streaming,   ///< The body goes to the backend as that takes it.
+        spooling,    ///< The body goes to the spool as that takes it.
         complete,    ///< All of it is here, or has been dropped.
         discarding,  ///< The backend wants no more of it.
     };
@@ -76,6 +78,8 @@ public:
         body,         ///< `body-timeout`
         reader,       ///< `body-timeout`
         memory,       ///< `backend-timeout`, in which some other body must finish
+        backend,      ///< 1 s, after which a call that can be spooled stops waiting for its backend
+        disk,         ///< `backend-timeout`
     };
 
     /// `site`, `origin` and `caller` must last until the request is dropped.
@@ -95,7 +99,7 @@ public:
     /// Whether the caller's part is over, but a backend that answered early has yet to read all of the body.
     /// The caller believes it delivered, so the request should be kept even if the caller leaves.
     bool is_finishing() const { return state_ == State::complete && reply_ == Reply::complete; }
-    bool is_waiting() const { return attempt_.is_waiting(); }
+    bool is_waiting() const { return attempt_.is_waiting() || spool_writer_; }
     /// Whether the call is waiting for a backend that is not ready.
     bool is_held() const { return attempt_.state() == upstream::Attempt::State::held; }
     /// The X-Request-Id to add to this reply, or nothing if it needs none.
@@ -119,7 +123,11 @@ private:
     }
     bool holds_memory() const override { return body_.is_large(); }
 
+    void on_spool_progress() override { update_caller(); }
+    void on_spool_end(const Refusal& reply) override { refuse(reply); }
+
     std::string_view id() const;
+    Forwarding forwarding(std::optional<uint64_t> length, bool is_upgrade) const;
 
     // To the backend
     std::optional<Refusal> route();
@@ -130,6 +138,13 @@ private:
     void send_head();
     void send_body();
     void charge_for_waiting();
+
+    // To the spool
+    bool belongs_in_spool() const;
+    void spool_or_refuse(const Refusal& refusal);
+    void begin_spooling();
+    void add_spooled(std::string_view bytes);
+    void end_spooling();
 
     // To the caller
     void update_caller();
@@ -161,6 +176,8 @@ private:
     http::Head head_;
     RequestBody body_;
     upstream::Attempt attempt_;
+    SpoolTarget spool_;  ///< Its queue is null unless the call can be spooled.
+    net::Owned<SpoolWriter> spool_writer_;
     Record record_;
     std::optional<Refusal> refusal_;  ///< None, while refusing, means an abort.
     Instant began_;

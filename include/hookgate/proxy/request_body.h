@@ -23,6 +23,10 @@ public:
     void describe(std::optional<uint64_t> length, size_t head_size);
     std::optional<uint64_t> length() const { return length_; }
     uint64_t received() const { return received_; }
+    /// All that has come, unless some of it is gone.
+    std::optional<std::string_view> whole() const {
+        return keeping_ ? std::optional(stored_.view()) : std::nullopt;
+    }
     bool has_unsent() const { return sent_ < stored_.size(); }
     /// Whether it holds more than a small call does.
     bool is_large() const;

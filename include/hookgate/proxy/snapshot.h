@@ -13,6 +13,7 @@
 #include "hookgate/gate/gate.h"
 #include "hookgate/overload/capacity.h"
 #include "hookgate/proxy/stats.h"
+#include "hookgate/spool/queue.h"
 #include "hookgate/upstream/views.h"
 
 /// What the supervisor tells workers. All of it is immutable once published, but for counters.
@@ -26,6 +27,8 @@ struct SiteView {
     certs::SharedBundle client_trust;
     uint64_t session_scope = 0;
     std::vector<std::shared_ptr<const upstream::BackendView>> backends;  ///< Longest prefix first.
+    /// In the order of the paths' settings. Null for a path with no spool, or whose spool cannot be used.
+    std::vector<std::shared_ptr<spool::Queue>> queues;
     std::vector<upstream::Route> unserved_routes;  ///< The cluster calls them, but they lie under no prefix.
     /// For each admission route, and under Route::none for an admission backend's other paths.
     std::map<upstream::Route::Id, std::shared_ptr<ReviewStats>> reviews;
@@ -57,6 +60,7 @@ struct Snapshot {
         listener;  ///< The port closes when the last snapshot with it is dropped.
     gate::Gate::Phase phase = gate::Gate::Phase::running;
     bool holds_calls = true;
+    bool delivers_spooled = false;
     overload::Capacity capacity;
     size_t workers = 1;
 

@@ -63,6 +63,7 @@ struct Totals {
     overload::Usage usage;
     RateLimiter rate_limiter;
     Counter empty_connections;
+    Counter deliveries_in_flight;          ///< From a spool.
     HandshakeFailures handshake_failures;  ///< Before a site was chosen.
 };
 
