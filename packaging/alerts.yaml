@@ -62,3 +62,28 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Calls to {{ $labels.site }}{{ $labels.route }} outlast their timeoutSeconds."
+
+      - alert: HookgateSpoolWaits
+        expr: hookgate_spool_oldest_age_seconds > 900
+        labels: {severity: warning}
+        annotations:
+          summary: "Deliveries for {{ $labels.site }} have waited over 15 minutes. The receiver is away, or cannot keep up."
+
+      - alert: HookgateSpoolFills
+        expr: hookgate_spool_bytes / hookgate_spool_max_bytes > 0.8
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The spool of {{ $labels.site }} is over 80% full. Calls that do not fit will get 503."
+
+      - alert: HookgateSpoolRefuses
+        expr: increase(hookgate_spool_calls_total{result="refused"}[5m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "The spool of {{ $labels.site }} could not store some calls. /status on {{ $labels.instance }} says why."
+
+      - alert: HookgateDeliveriesParked
+        expr: hookgate_spool_parked > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.site }} has parked deliveries. See `hookgate spool list --parked all` on {{ $labels.instance }}."

@@ -7,7 +7,7 @@ import re
 import subprocess
 import sys
 
-COMMANDS = ("check", "status", "drain")
+COMMANDS = ("check", "status", "drain", "spool")
 # "  --flag VALUE   meaning", perhaps continued on lines that are indented further.
 OPTION = re.compile(r"^  ((?:-\w, )?--[\w-]+)(?: (\S+))? +(.*(?:\n {8,}.*)*)\n", re.MULTILINE)
 
@@ -44,6 +44,7 @@ COMPLETION = """_hookgate() {
     case ${COMP_WORDS[1]} in
     status) words='%(status)s' ;;
     drain) words='%(drain)s' ;;
+    spool) ((COMP_CWORD == 2)) && words='list show retry drop' || words='%(spool)s' ;;
     check) words='%(check)s' ;;
     *) words='%(serve)s' ;;
     esac
@@ -104,11 +105,13 @@ def manual() -> str:
 def completion() -> str:
     serve, status = options(ask("--help")), options(ask("status", "--help"))
     check = serve | options(ask("check", "--help"))
-    valued = {flag: value for flag, value in (check | status).items() if value}
+    spool = options(ask("spool", "--help"))
+    valued = {flag: value for flag, value in (check | status | spool).items() if value}
     paths = [flag for flag, value in valued.items() if value in ("FILE", "FOLDER")]
     return COMPLETION % {
         "serve": " ".join(serve), "check": " ".join(check), "status": " ".join([*status, "--help"]),
         "drain": " ".join([*options(ask("drain", "--help")), "--help"]),
+        "spool": " ".join([*spool, "--help"]),
         "commands": " ".join(COMMANDS), "paths": "|".join(paths),
         "values": "|".join(flag for flag in valued if flag not in paths)}
 

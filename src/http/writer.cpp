@@ -10,6 +10,7 @@ std::string_view reason_phrase(int status) {
     switch (status) {
         case 100: return "Continue";
         case 200: return "OK";
+        case 202: return "Accepted";
         case 308: return "Permanent Redirect";
         case 400: return "Bad Request";
         case 403: return "Forbidden";

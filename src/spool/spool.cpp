@@ -102,6 +102,9 @@ bool Spool::is_stalled() const {
 // The thread
 
 void Spool::run() {
+    // Waking this thread must not take the core from the worker that woke it.
+    const sched_param no_priority{};
+    pthread_setschedparam(pthread_self(), SCHED_BATCH, &no_priority);
     std::optional<Destinations> destinations;
     Clock::time_point next_upkeep = Clock::now();
     for (bool is_last_round = false; !is_last_round;) {

@@ -14,17 +14,19 @@ from pathlib import Path
 
 from harness.proxy import BINARY
 
-from . import chart, distant, groups, promises, proxies, report, workloads
+from . import chart, distant, groups, promises, proxies, report, spool, workloads
 from .rig import CORES, LOAD_CORES, Rig
 
 GROUPS = {group.__name__: group for group in (
-    groups.main, groups.wide, groups.latency, groups.idle, groups.flat, distant.distant, promises.promises)}
+    groups.main, groups.wide, groups.latency, groups.idle, groups.flat, distant.distant, promises.promises,
+    spool.spool)}
 WORK = {"main": [*(each.name for each in workloads.MAIN), "memory"],
         "wide": [*(each.name for each in workloads.WIDE), "start", "reload", "metrics"],
         "flat": [each.name
                  for each in workloads.BY_CONNECTIONS + workloads.BY_BYTES + workloads.BY_BYTES_HTTP2],
         "distant": [each.name for each in distant.CALLERS],
-        "promises": list(promises.PROMISES)}
+        "promises": list(promises.PROMISES),
+        "spool": [*spool.TRIALS, "spool-outage"]}
 
 
 def parse_options():

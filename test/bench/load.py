@@ -82,9 +82,9 @@ def measure(rig, workload, process, where):
         calls = [tuple(map(int, line.split()[:3])) for line in log.read_text().split("\n")[:-1]]
 
     times = sorted(took for began, status, took in calls
-                   if status == 200 and start <= (began + took) / 1e6 <= end)
+                   if status in (200, 202) and start <= (began + took) / 1e6 <= end)
     # h2load logs no status for a call whose reply began during the warm-up.
-    failed = sum(status != 200 for began, status, _ in calls if start <= began / 1e6 <= end)
+    failed = sum(status not in (200, 202) for began, status, _ in calls if start <= began / 1e6 <= end)
     if len(times) <= 0.9 * (workload.rate or 0) * (end - start):
         return Sample(math.inf, math.inf, 0, failed)
     return Sample(1e6 * cpu / len(times), times[len(times) * 99 // 100] / 1000, len(times) / (end - start),

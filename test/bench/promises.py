@@ -278,6 +278,7 @@ def features(trial):
         "two backends, in one process": serve(backend=[first, first.replace("127.0.0.1", "localhost")]),
         "two backends, in two": serve(backend=[first, second]),
         "`rate-limit`": serve(rate_limit="1000000/s"), "`strip-prefix`": serve(strip_prefix=True),
+        "`spool`, with the receiver up": serve(spool=rig.new_folder()),
         "a path's own rules": serve(allow_from="127.0.0.0/8", only_routes=True, route="/validate",
                                     max_body_size="1MiB", backend_timeout="5s")}
     work = workloads.SMALL.varied(rig.options.seed)
@@ -295,14 +296,19 @@ PROMISES = {"opening": opening, "swap": swap, "system-calls": system_calls, "che
             "admissions": admissions, "features": features}
 
 
-def promises(rig):
-    """hookgate alone: reaction times, system calls, stalled uploads, 500 sites, the cluster (2 minutes)"""
-    for name, promise in PROMISES.items():
+def run_trials(rig, trials, heading):
+    """A table for each. A trial yields a title, a figure, and what is asked of it."""
+    for name, trial in trials.items():
         if wanted(rig, name):
             rows = {}
             for contender in ours(rig):
                 with rig.scene() as scene:
-                    for title, figure, asked in promise(Trial(rig, scene, contender.path)):
+                    for title, figure, asked in trial(Trial(rig, scene, contender.path)):
                         row = rows.setdefault(title, Row(name, title, {}, **asked))
                         row.rounds[contender.name] = [figure]
-            yield Table(f"promises-{name}", f"Promises: {name}", list(rows.values()))
+            yield Table(name, f"{heading}: {name}", list(rows.values()))
+
+
+def promises(rig):
+    """hookgate alone: reaction times, system calls, stalled uploads, 500 sites, the cluster (2 minutes)"""
+    yield from run_trials(rig, PROMISES, "Promises")

@@ -27,6 +27,7 @@ class Setup:
     access_log: bool = False
     client_certificates: bool = False
     full_handshakes: bool = False
+    spool: bool = False  # hookgate keeps what the backend cannot take.
     operated: bool = False  # Able to reload and to serve metrics, which costs some peers a process.
 
     @property
@@ -92,9 +93,11 @@ class Hookgate(Contender):
 
     def command(self, setup, place):
         host = "" if setup.transport == "unix" else "//127.0.0.1:"
+        check = ({"no_route_check": True, "spool": place.folder / "spool"} if setup.spool
+                 else {"route": "/validate", "route_method": "OPTIONS"})
         return [self.path, *flags(
             listen=f"{place.host}:{place.port}", probe_listen=f"127.0.0.1:{place.probe_port}",
-            backend=f"{setup.transport}:{host}{place.backend}", route="/validate", route_method="OPTIONS",
+            backend=f"{setup.transport}:{host}{place.backend}", **check,
             cert=place.pair, workers=setup.workers,
             backend_ca=place.ca if setup.transport == "https" else None, access_log=setup.access_log or None,
             client_ca=place.ca if setup.client_certificates else None)]

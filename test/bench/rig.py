@@ -72,9 +72,9 @@ class Rig:
         env = {"OPENSSL_CONF": os.devnull, **(env or {})}
         return self._scene.enter_context(Process(pinned(cores, command), log_path, env))
 
-    def backend(self, setup=Setup(), reply_size=0):
+    def backend(self, setup=Setup(), reply_size=0, address=None):
         """Returns the process and its address."""
-        address = self.new_folder() / "socket" if setup.transport == "unix" else free_port()
+        address = address or (self.new_folder() / "socket" if setup.transport == "unix" else free_port())
         pair = [self.write_pair(self.identity("ecdsa"))] if setup.transport == "https" else []
         command = [program("backend"), address, reply_size, setup.backend_manner, *pair]
         process = self.spawn(command, LOAD_CORES)

@@ -87,3 +87,15 @@ def test_ingress_is_ready_while_any_site_serves(tmp_path, ca, own):
         pod.proxy.wait_until(lambda: pod.proxy.probe(f"/readyz/{name}").status == 200)
         assert pod.passes("readinessProbe")
         assert pod.proxy.connect(name=name).call("POST", route, b"event", host=name).body == b"event"
+
+
+def test_ingress_with_a_spool_gives_it_a_claimed_volume(kube):
+    objects = pods.render("ingress-spool")
+    spec = pods.only(objects, "StatefulSet")["spec"]
+    pod, [claim] = spec["template"]["spec"], spec["volumeClaimTemplates"]
+    [mount] = [each for each in pod["containers"][0]["volumeMounts"] if each["name"] == claim["metadata"]["name"]]
+    settings = pods.only(objects, "ConfigMap")
+    assert f'spool = "{mount["mountPath"]}/' in settings["data"]["hookgate.toml"]
+    assert {"name": "settings", "configMap": {"name": settings["metadata"]["name"]}} in pod["volumes"]
+    with pods.installed(kube, objects):
+        assert kube.request("GET", "/apis/apps/v1/namespaces/hookgate/statefulsets/hookgate").status == 200

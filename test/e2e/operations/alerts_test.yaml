@@ -106,3 +106,38 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, site: hook, route: /a}
             exp_annotations: {summary: Calls to hook/a outlast their timeoutSeconds.}
+
+  - name: a spool that is old, full, refusing or has parked deliveries; not one that rides out a deploy
+    interval: 1m
+    input_series:
+      - {series: 'hookgate_spool_oldest_age_seconds{instance="a", site="ci"}', values: 0+60x20}
+      - {series: 'hookgate_spool_oldest_age_seconds{instance="b", site="ci"}', values: 0x17 0 60 120}
+      - {series: 'hookgate_spool_bytes{instance="a", site="ci"}', values: 0+5x20}
+      - {series: 'hookgate_spool_bytes{instance="b", site="ci"}', values: 10x20}
+      - {series: 'hookgate_spool_max_bytes{instance="a", site="ci"}', values: 100x20}
+      - {series: 'hookgate_spool_max_bytes{instance="b", site="ci"}', values: 100x20}
+      - {series: 'hookgate_spool_calls_total{instance="a", site="ci", result="refused"}', values: 0x18 1 1}
+      - {series: 'hookgate_spool_calls_total{instance="b", site="ci", result="stored"}', values: 0+9x20}
+      - {series: 'hookgate_spool_parked{instance="a", site="ci"}', values: 1x20}
+      - {series: 'hookgate_spool_parked{instance="b", site="ci"}', values: 0x20}
+    alert_rule_test:
+      - alertname: HookgateSpoolWaits
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, site: ci}
+            exp_annotations: {summary: "Deliveries for ci have waited over 15 minutes. The receiver is away, or cannot keep up."}
+      - alertname: HookgateSpoolFills
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a, site: ci}
+            exp_annotations: {summary: The spool of ci is over 80% full. Calls that do not fit will get 503.}
+      - alertname: HookgateSpoolRefuses
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a, site: ci, result: refused}
+            exp_annotations: {summary: The spool of ci could not store some calls. /status on a says why.}
+      - alertname: HookgateDeliveriesParked
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, site: ci}
+            exp_annotations: {summary: "ci has parked deliveries. See `hookgate spool list --parked all` on a."}

@@ -42,7 +42,7 @@ def test_the_dashboards_queries_are_valid(tmp_path):
                                                    tmp_path / "rules.yaml")
 
 
-def test_alert_rules_and_the_dashboard_name_series_that_exist(hookgate, backend):
+def test_alert_rules_and_the_dashboard_name_series_that_exist(hookgate, backend, tmp_path):
     """A counter must be there before its first event, or `increase` misses that event."""
     backend.route("/mutate")
     proxy = hookgate.serve(route=["/validate", "/mutate"], hold="0s", admission=True)
@@ -51,9 +51,9 @@ def test_alert_rules_and_the_dashboard_name_series_that_exist(hookgate, backend)
     samples = proxy.probe("/metrics").text
     backend.stop()
     proxy.wait_unready(backend.url)
-    samples += proxy.probe("/metrics").text
+    samples += proxy.probe("/metrics").text + hookgate.serve(spool=tmp_path / "spool").probe("/metrics").text
     selectors = re.findall(r'(hookgate_\w+)(?:{(\w+="\w+"))?', (PACKAGING / "alerts.yaml").read_text())
-    assert len(selectors) == 9
+    assert len(selectors) == 14
     selectors += re.findall(r"(hookgate_\w+)()", (PACKAGING / "dashboard.json").read_text())
     for name, label in selectors:
         assert re.search(rf"^{name}\b.*{label}", samples, re.MULTILINE), name
@@ -75,7 +75,7 @@ def test_unit_verifies_and_is_hardened(tmp_path):
 def test_manual_page_describes_every_option():
     page = from_help("man")
     described = {flag.replace("\\", "") for flag in re.findall(r"^\.TP\n\\fB.*?(\\-\\-\S+?)\\fR", page, re.M)}
-    helps = "".join(run(*command, "--help").stdout for command in [[], ["check"], ["status"]])
+    helps = "".join(run(*command, "--help").stdout for command in [[], ["check"], ["status"], ["spool"]])
     assert described == set(re.findall(r"^  (?:-h, )?(--[\w-]+)", helps, re.MULTILINE))
     assert re.findall(r"^\.SH (.*)", page, re.MULTILINE) == [
         "NAME", "SYNOPSIS", "DESCRIPTION", "OPTIONS", "EXAMPLES", "EXIT STATUS", "SIGNALS", "FILES"]
@@ -83,7 +83,7 @@ def test_manual_page_describes_every_option():
 
 @pytest.mark.parametrize("typed, offered", [
     ("st", "status"), ("--cert", "--cert-dir --cert --cert-secret --cert-export"), ("status --w", "--wait"),
-    ("check --j", "--json"),
+    ("check --j", "--json"), ("spool re", "retry"), ("spool retry --p", "--parked"),
     ("--json", ""), ("--access-log --ho", "--hold"), ("--backend --ho", ""), ("--config --ho", "")])
 def test_completion(typed, offered):
     script = f"""{from_help("bash")}

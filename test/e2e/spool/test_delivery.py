@@ -159,7 +159,7 @@ def test_many_streams_on_one_connection_are_all_stored(outage, backend):
 def test_a_caller_that_expects_100_gets_it(outage):
     call = Http1(outage()).begin(fields=[("Expect", "100-continue")], length=5)
     assert call.reply().status == 100
-    assert call.send(b"event").reply().status == 202
+    assert call.send(b"event").reply().line == "HTTP/1.1 202 Accepted"
 
 
 @both_protocols
