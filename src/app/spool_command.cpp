@@ -110,8 +110,11 @@ std::string entry_line(const Entry& entry) {
 /// It writes as it reads, since a spool may hold millions.
 Exit list_deliveries(const config::Invocation& invocation, const std::vector<std::string>& folders) {
     std::string_view separator = "[\n";
+    // All are opened first, so that a failure leaves no half of a report.
+    std::map<std::string, spool::Inspector> inspectors;
+    for (const std::string& folder : folders) inspectors.try_emplace(folder, folder);
     for (const std::string& folder : folders) {
-        spool::Inspector inspector(folder);
+        spool::Inspector& inspector = inspectors.at(folder);
         if (!invocation.json && folders.size() > 1) put(printable(folder) + '\n');
         if (!invocation.json)
             fmt::print("{:7} {:7} {:20} {:>8} CALL\n", "NUMBER", "STATE", "RECEIVED", "BYTES");
@@ -167,10 +170,16 @@ Exit show_delivery(const config::Invocation& invocation, const std::string& fold
 
     const std::string head = inspector.part(id, spool::head_part).value_or("");
     const std::string body = inspector.part(id, spool::first_body_part).value_or("");
+    if (head.empty() || (body.empty() && entry->summary.size > 0))
+        return fail({.where = folder,
+                     .why = fmt::format("delivery {} is damaged, or has just been delivered", id),
+                     .fix = "see hookgate spool list"});
     const bool is_whole = body.size() == entry->summary.size;
     Json json = entry_json(*entry, folder);
     if (invocation.json) {
-        json.update({{"head", head}, {"body", body}, {"body_is_whole", is_whole}});
+        // JSON cannot hold bytes that are not UTF-8.
+        const bool is_exact = is_whole && Json::parse(dump_line(body)) == body;
+        json.update({{"head", head}, {"body", body}, {"body_is_exact", is_exact}});
         put(dump(json));
         return Exit::fine;
     }
@@ -229,6 +238,11 @@ Exit change_deliveries(const config::Invocation& invocation, const std::string& 
 
 Exit spool_command(const config::Invocation& invocation) try {
     if (const auto problem = check_cause(invocation.spool)) return fail(*problem, Exit::wrong_settings);
+    if (invocation.json && invocation.spool.body)
+        return fail({.where = "--body",
+                     .why = "it writes the body's own bytes, which are not JSON",
+                     .fix = "remove --json"},
+                    Exit::wrong_settings);
     const Result<std::vector<std::string>> folders = spool_folders(invocation);
     if (!folders) return fail(folders.problem(), Exit::wrong_settings);
     if (invocation.spool.verb == Verb::list) return list_deliveries(invocation, *folders);

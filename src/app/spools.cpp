@@ -15,6 +15,20 @@ std::string real_folder(const std::string& folder) {
     return error ? folder : real;
 }
 
+/// `queues` has one for each path, or null.
+spool::SiteRoutes routes_of(const config::Site& site, bool is_alone,
+                            const std::vector<const spool::Queue*>& queues, const spool::Spool& spool) {
+    spool::SiteRoutes routes{site.certificate.names};
+    // Among several sites, nothing tells which of them a site with no name has become.
+    if (is_alone || routes.names.empty()) routes.names.emplace_back("default");
+    for (size_t index = 0; index < queues.size(); ++index) {
+        const bool is_here = queues[index] != nullptr && &queues[index]->spool == &spool;
+        routes.paths.push_back(
+            {site.paths[index].prefix, is_here ? queues[index] : nullptr, site.paths[index].spool_max_age});
+    }
+    return routes;
+}
+
 }  // namespace
 
 Spools::Spools(net::Loop& loop, net::Callback on_change) : changed_(loop, std::move(on_change)) {}
@@ -33,21 +47,26 @@ std::shared_ptr<spool::Queue> Spools::queue(const config::Site& site, const conf
 
 void Spools::follow(const std::shared_ptr<const config::Settings>& settings) {
     if (std::exchange(followed_, settings) == settings) return;
-    std::map<const spool::Spool*, std::optional<spool::Destinations>> destinations;
+    std::map<const spool::Spool*, std::vector<spool::SiteRoutes>> routes;
     for (size_t index = 0; settings && index < settings->sites.size(); ++index) {
         const config::Site& site = settings->sites[index];
-        std::vector<std::string> names = site.certificate.names;
-        if (index == 0) names.emplace_back("default");
+        std::vector<const spool::Queue*> queues;
+        std::set<const spool::Spool*> spools;
         for (const config::Path& path : site.paths) {
-            if (path.spool.empty()) continue;
-            const std::shared_ptr<spool::Queue> own = queue(site, path);
-            std::optional<spool::Destinations>& list = destinations[&own->spool];
-            (list ? *list : list.emplace()).push_back({own.get(), path.spool_max_age, names});
+            queues.push_back(path.spool.empty() ? nullptr : queue(site, path).get());
+            if (queues.back() != nullptr) spools.insert(&queues.back()->spool);
         }
+        for (const spool::Spool* const spool : spools)
+            routes[spool].push_back(routes_of(site, settings->sites.size() == 1, queues, *spool));
     }
     if (settings) followed_spools_.clear();
-    for (const auto& [spool, list] : destinations) followed_spools_.insert(spool);
-    for (const auto& [folder, spool] : spools_) spool->set_destinations(destinations[spool.get()]);
+    for (const auto& [folder, spool] : spools_) {
+        const auto own = routes.find(spool.get());
+        if (own != routes.end()) followed_spools_.insert(spool.get());
+        spool->set_routes(own == routes.end()
+                              ? nullptr
+                              : std::make_shared<std::vector<spool::SiteRoutes>>(std::move(own->second)));
+    }
 }
 
 void Spools::close_unused() {

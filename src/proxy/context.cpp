@@ -5,6 +5,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "hookgate/http/target.h"
+
 namespace hookgate::proxy {
 
 using upstream::Backend;
@@ -46,6 +48,13 @@ const VirtualHost::Path* VirtualHost::find_path(std::string_view prefix) const {
     const auto found = std::find_if(paths.begin(), paths.end(),
                                     [&](const Path& path) { return path.settings.prefix == prefix; });
     return found == paths.end() ? nullptr : &*found;
+}
+
+const VirtualHost::Path* VirtualHost::path_for(std::string_view path) const {
+    for (const Path& each : paths) {
+        if (http::is_under(path, each.settings.prefix)) return &each;
+    }
+    return nullptr;
 }
 
 Context::Context(net::Loop& its_loop, Totals& shared_totals, std::shared_ptr<const Snapshot> snapshot)

@@ -17,6 +17,7 @@ constexpr Duration shortest_pause{100};
 constexpr Duration longest_pause{1000};
 /// How long a route that is missing may hold up the deliveries for a receiver's other routes.
 constexpr Duration longest_wait_for_route{30'000};
+constexpr Duration pace_interval{10'000};
 
 bool takes_deliveries(const std::shared_ptr<upstream::Backend>& backend) {
     return backend->view->availability == gate::Availability::up && !backend->view->is_silent;
@@ -58,6 +59,7 @@ void Deliverer::follow(std::shared_ptr<const VirtualHost> site) {
         return path == nullptr ||
                choose_backend(*path, missing.first)->readiness(missing.first) == upstream::Readiness::ready;
     });
+    if (path == nullptr) pace_.reset();
     if (state_ == State::connecting && path == nullptr) pause(shortest_pause);
     choose();
 }
@@ -86,7 +88,7 @@ void Deliverer::choose() {
     run_in_spool<std::optional<Store::Next>>(
         queue_->spool, spool::Sync::no, context_.mailbox,
         [&queue = *queue_, max_age = path->settings.spool_max_age](Store& store) {
-            return store.next(queue.id(), max_age);
+            return queue.spool.is_rerouting() ? std::nullopt : store.next(queue.id(), max_age);
         },
         [this](const auto& next) { on_chosen(next); });
 }
@@ -100,8 +102,12 @@ void Deliverer::on_chosen(const Result<std::optional<Store::Next>>& next) {
     }
 
     delivery_ = **next;
-    const upstream::RouteView* const known =
-        path->backends.front()->view->route_for(http::path_of(delivery_.summary.target));
+    const std::string_view target = http::path_of(delivery_.summary.target);
+    if (site_->path_for(target) != path) {
+        queue_->spool.reroute();
+        return pause(shortest_pause);
+    }
+    const upstream::RouteView* const known = path->backends.front()->view->route_for(target);
     const upstream::Route::Id route = known != nullptr ? known->id : upstream::Route::none;
     const std::shared_ptr<upstream::Backend>& backend = choose_backend(*path, route);
     if (backend->readiness(route) != upstream::Readiness::ready) return wait_for_route(*backend, route);
@@ -170,6 +176,7 @@ void Deliverer::record(const Replay::Outcome& outcome) {
     using Kind = Replay::Outcome::Kind;
     if (outcome.kind == Kind::delivered) {
         queue_->delivered.add();
+        check_pace();
         if (context_.settings().access_log) log_delivery();
     }
     // With no sync: after a power cut it is still marked as being sent, and so is parked.
@@ -180,6 +187,20 @@ void Deliverer::record(const Replay::Outcome& outcome) {
             case Kind::parked: return store.park(claim, outcome.cause, outcome.reason);
         }
     }});
+}
+
+/// Deliveries go one at a time, so a receiver that served several at once may never catch up.
+void Deliverer::check_pace() {
+    const Instant now = context_.loop.now();
+    if (pace_ && now - pace_->since < pace_interval) return;
+    const int64_t waiting = queue_->counts().waiting;
+    if (pace_ && waiting > pace_->waiting && now - pace_->since < 2 * pace_interval) {
+        log::repeating(queue_->site, "the spool grows although the receiver is up",
+                       {{"site", queue_->site},
+                        {"waiting", std::to_string(waiting)},
+                        {"fix", "have the receiver answer before it does slow work"}});
+    }
+    pace_ = {now, waiting};
 }
 
 void Deliverer::log_delivery() const {

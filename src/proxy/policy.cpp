@@ -12,17 +12,10 @@ namespace {
 
 using http::Role;
 
-const VirtualHost::Path* path_for(std::string_view path, const VirtualHost& site) {
-    for (const VirtualHost::Path& each : site.paths) {
-        if (http::is_under(path, each.settings.prefix)) return &each;
-    }
-    return nullptr;
-}
-
 /// Whether a lenient server could take `path` for one under another prefix than that of `own`.
 bool may_leave(std::string_view path, const VirtualHost::Path* own, const VirtualHost& site) {
     const std::optional<std::string> lenient = http::lenient_path(path);
-    if (!lenient || path_for(*lenient, site) != own) return true;
+    if (!lenient || site.path_for(*lenient) != own) return true;
     if (own == nullptr) return false;
 
     // Express and others ignore case. That matters only if it would get round a rule of a longer prefix.
@@ -167,7 +160,7 @@ std::variant<Target, Refusal> admit(const http::Head& request, const Origin& ori
     for (const upstream::Route& unserved : site.view->unserved_routes) {
         if (unserved.path == path) return route_not_ready(unserved);
     }
-    const VirtualHost::Path* const own = path_for(path, site);
+    const VirtualHost::Path* const own = site.path_for(path);
     const bool has_prefixes = !site.paths.front().settings.prefix.empty();
     if (has_prefixes && is_ambiguous(path, own, site))
         return Refusal{400, "the path can be read in several ways"};

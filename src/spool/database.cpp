@@ -10,7 +10,7 @@
 #include <cstring>
 #include <thread>
 
-#include "hookgate/base/units.h"
+#include "hookgate/base/text.h"
 #include "hookgate/spool/format.h"
 
 namespace hookgate::spool {
@@ -41,6 +41,8 @@ Problem no_spool(const std::string& folder) {
 
 Descriptor open_database_file(const std::string& folder, Database::IfMissing if_missing) {
     const std::string path = Database::path_in(folder);
+    if (const Result<std::string> note = read_file(Database::damage_note_in(folder), 4 * KiB))
+        throw Error{damage(path, std::string(trim(*note)))};
     // SQLite would delete such a log.
     if (size_of(path) == 0 && size_of(path + "-wal") > 0)
         throw Error{damage(path + "-wal", "it is the log of a spool.db that is missing or empty")};
@@ -59,7 +61,7 @@ int wait_a_moment(void* /*unused*/, int tries) {
 }  // namespace
 
 Database::Database(const std::string& folder, IfMissing if_missing, BacklogFlags& flags)
-    : file_(open_database_file(folder, if_missing)), sql_(path_in(folder)), flags_(flags) {
+    : folder_(folder), file_(open_database_file(folder, if_missing)), sql_(path_in(folder)), flags_(flags) {
     set_writes_on_close(false);
     wait_for_locks(true);
     sql_.script("PRAGMA cache_size = -512");
@@ -83,6 +85,18 @@ Database::Database(const std::string& folder, IfMissing if_missing, BacklogFlags
             if (std::strcmp(table, "queues") == 0) static_cast<Database*>(self)->touch(row);
         },
         this);
+}
+
+Database::~Database() {
+    if (sql_.damage_found().empty()) return;
+    set_writes_on_close(false);
+    const Descriptor note(
+        open(damage_note_in(folder_).c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, owner_only));
+    // A command that root runs must leave a note that the proxy can read.
+    struct stat owner {};
+    if (note && fstat(file_.get(), &owner) == 0 &&
+        (geteuid() != 0 || fchown(note.get(), owner.st_uid, owner.st_gid) == 0))
+        dprintf(note.get(), "%s\n", sql_.damage_found().c_str());
 }
 
 void Database::wait_for_locks(bool waits) {

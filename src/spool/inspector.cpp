@@ -57,6 +57,9 @@ void Inspector::transact(Sync sync, const std::function<void()>& work) {
 
 std::vector<int64_t> Inspector::retry(const std::vector<int64_t>& ids, const std::string& site) {
     Sqlite& sql = database_.sql();
+    if (!site.empty() && sql.number("SELECT count(*) FROM queues WHERE site = ?", site) == 0)
+        throw Error{{"", "--site", "no site named " + site + " has used this spool",
+                     "give the site's first name, once hookgate has served with it"}};
     std::vector<int64_t> changed;
     transact(Sync::yes, [&] {
         changed.clear();

@@ -32,24 +32,29 @@ void make_folder(const std::filesystem::path& folder) {
 
 }  // namespace
 
-FolderLock::FolderLock(const std::string& folder, Lineage lineage) {
+FolderLock::FolderLock(const std::string& folder, Lineage lineage) : path_(lock_path(folder)) {
     make_folder(folder);
-    const std::string path = lock_path(folder);
-    file_ = Descriptor(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, S_IRUSR | S_IWUSR));
+    file_ = Descriptor(open(path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, S_IRUSR | S_IWUSR));
     if (!file_) throw Error{disk_problem(folder, errno)};
 
     // It locks before it looks, so that of two processes that start together, one at least sees the other.
     const int64_t first = (int64_t{lineage} + 1) * ids_in_lineage;
     id_ = first + static_cast<int64_t>(random_seed() % ids_in_lineage);
     const flock own{.l_type = F_RDLCK, .l_whence = SEEK_SET, .l_start = id_, .l_len = 1};
-    if (fcntl(file_.get(), F_OFD_SETLK, &own) != 0) throw Error{disk_problem(path, errno)};
+    if (fcntl(file_.get(), F_OFD_SETLK, &own) != 0) throw Error{disk_problem(path_, errno)};
     if (is_locked(0, first) || is_locked(first + ids_in_lineage, 0))
         throw Error{{"spool_in_use", folder, "another hookgate is using this spool",
                      "stop that one, or give each its own folder"}};
 
     // A write to a mapped page that has no disk behind it would end the process.
     if (const int error = posix_fallocate(file_.get(), 0, BacklogFlags::count); error != 0)
-        throw Error{disk_problem(path, error)};
+        throw Error{disk_problem(path_, error)};
+}
+
+bool FolderLock::has_moved() const {
+    struct stat held {};
+    struct stat named {};
+    return fstat(file_.get(), &held) != 0 || stat(path_.c_str(), &named) != 0 || held.st_ino != named.st_ino;
 }
 
 bool FolderLock::is_locked(int64_t start, int64_t length) const {

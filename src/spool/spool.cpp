@@ -17,13 +17,18 @@ constexpr Duration upkeep_interval = 200ms;
 constexpr Duration quiet_before_emptying_log = 1s;
 constexpr Duration longest_stall = 5s;
 /// A spool that is full and draining fails every other write, and should not look well in between.
-constexpr Duration failure_is_recent = 5s;
+constexpr Duration failure_is_recent = 10s;
 
-std::string identity_of(const std::string& path) {
+std::string identity_of_file(const std::string& path) {
     struct stat status {};
     if (stat(path.c_str(), &status) != 0) return "";
     return fmt::format("{} {} {}.{}", status.st_ino, status.st_size, status.st_mtim.tv_sec,
                        status.st_mtim.tv_nsec);
+}
+
+std::string identity_of(const std::string& folder) {
+    return identity_of_file(Database::path_in(folder)) + " " +
+           identity_of_file(Database::damage_note_in(folder));
 }
 
 bool forbids_writing(const Problem& problem) {
@@ -67,11 +72,17 @@ std::vector<const Queue*> Spool::queues() const {
     return all;
 }
 
-void Spool::set_destinations(std::optional<Destinations> destinations) {
+void Spool::set_routes(Routes routes) {
+    {
+        const std::lock_guard lock(mutex_);
+        routes_ = std::move(routes);
+    }
+    reroute();
+}
+
+void Spool::reroute() {
     const std::lock_guard lock(mutex_);
-    if (destinations == destinations_) return;
-    destinations_ = std::move(destinations);
-    has_new_destinations_ = true;
+    has_new_routes_ = is_rerouting_ = true;
     wakeup_.notify_one();
 }
 
@@ -105,7 +116,6 @@ void Spool::run() {
     // Waking this thread must not take the core from the worker that woke it.
     const sched_param no_priority{};
     pthread_setschedparam(pthread_self(), SCHED_BATCH, &no_priority);
-    std::optional<Destinations> destinations;
     Clock::time_point next_upkeep = Clock::now();
     for (bool is_last_round = false; !is_last_round;) {
         std::vector<Job> jobs;
@@ -114,19 +124,19 @@ void Spool::run() {
             std::unique_lock lock(mutex_);
             busy_since_ = Clock::time_point::max();
             wakeup_.wait_until(lock, next_upkeep, [&] {
-                return !jobs_.empty() || has_new_queues_ || has_new_destinations_ || is_closing_;
+                return !jobs_.empty() || has_new_queues_ || has_new_routes_ || is_closing_;
             });
             busy_since_ = Clock::now();
             jobs.swap(jobs_);
-            has_news = has_new_queues_ || has_new_destinations_;
-            if (std::exchange(has_new_destinations_, false)) destinations = destinations_;
+            has_news = has_new_queues_ || has_new_routes_;
+            if (std::exchange(has_new_routes_, false)) upkeep_.set_routes(routes_);
             is_last_round = is_closing_;
         }
 
         const bool is_upkeep_due = has_news || is_last_round || Clock::now() >= next_upkeep;
-        if (store_ && store_->database().has_moved())
+        if (store_ && store_->has_moved())
             close_file({"spool_failing", Database::path_in(folder_),
-                        "the file was moved or deleted while in use",
+                        "it or its lock file was moved or deleted while in use",
                         "put its folder back, or let hookgate start a new spool"});
         if (is_upkeep_due) {
             if (!store_ && !is_last_round) open_file();
@@ -135,7 +145,7 @@ void Spool::run() {
             unfinished_.clear();
         }
         run_jobs(std::move(jobs));
-        if (is_upkeep_due) next_upkeep = Clock::now() + (keep_up(destinations) ? 0ms : upkeep_interval);
+        if (is_upkeep_due) next_upkeep = Clock::now() + (keep_up() ? 0ms : upkeep_interval);
         publish_status();
     }
     unfinished_.clear();
@@ -154,8 +164,7 @@ std::optional<Problem> Spool::attempt(const std::function<void()>& work) {
 }
 
 void Spool::open_file() {
-    const std::string path = Database::path_in(folder_);
-    if (!refused_file_.empty() && refused_file_ == identity_of(path)) return;
+    if (refused_file_ == identity_of(folder_)) return;
     try {
         store_.emplace(folder_, lineage_, flags_);
         recount_all();
@@ -174,7 +183,7 @@ void Spool::close_file(const Problem& problem) {
         queue->update({});
     }
     parked_ = 0;
-    if (forbids_writing(problem)) refused_file_ = identity_of(Database::path_in(folder_));
+    if (forbids_writing(problem)) refused_file_ = identity_of(folder_);
     if (problem != open_problem_) log::error("the spool cannot be used", {{"reason", problem.text()}});
     open_problem_ = problem;
 }
@@ -238,19 +247,26 @@ std::optional<Problem> Spool::commit(std::span<const Job> jobs) {
 }
 
 /// Returns whether more is due at once.
-bool Spool::keep_up(const std::optional<Destinations>& destinations) {
-    std::function<void()> work;
+bool Spool::keep_up() {
+    std::optional<Upkeep::Step> step;
     attempt([&] {
         if (store_->database().has_changed_elsewhere()) recount_all();
-        work = due_upkeep(*store_, open_queues_, destinations);
-        if (!work && has_log_ && Clock::now() - last_commit_ >= quiet_before_emptying_log)
+        step = upkeep_.next_step(*store_, open_queues_);
+        if (!step && has_log_ && Clock::now() - last_commit_ >= quiet_before_emptying_log)
             has_log_ = !store_->database().empty_log();
+        if (upkeep_.is_rerouting() || !is_rerouting_) return;
+        {
+            const std::lock_guard lock(mutex_);
+            is_rerouting_ = has_new_routes_;
+        }
+        recount_all();
     });
-    if (!work) return false;
-    const Job job{.work = [&](Store& /*store*/) { work(); }};
-    if (!commit({&job, 1})) return true;
-    attempt([&] { store_->database().restart_log(); });
-    return false;
+    if (!step || !store_) return false;
+    const Job job{.work = [&](Store& /*store*/) { step->work(); }};
+    const bool has_failed = commit({&job, 1}).has_value();
+    if (has_failed) attempt([&] { store_->database().restart_log(); });
+    if (!has_failed) step->commit();
+    return !has_failed;
 }
 
 void Spool::recount(const std::set<int64_t>& ids) {
@@ -261,8 +277,7 @@ void Spool::recount(const std::set<int64_t>& ids) {
         parked_ += counts.parked - found->second->counts().parked;
         found->second->update(counts);
     }
-    const uint64_t size = store_->database().size();
-    if (size_.exchange(size) != size) last_resize_ = Clock::now();
+    size_ = store_->database().size();
 }
 
 void Spool::recount_all() {
@@ -279,8 +294,7 @@ void Spool::recount_all() {
 void Spool::publish_status() {
     {
         const std::lock_guard lock(mutex_);
-        if (last_resize_ > last_failure_ && Clock::now() - last_failure_ > failure_is_recent)
-            write_problem_.reset();
+        if (Clock::now() - last_failure_ > failure_is_recent) write_problem_.reset();
         const Status status{open_problem_ ? open_problem_ : write_problem_, parked_ > 0};
         if (status == status_) return;
         status_ = status;

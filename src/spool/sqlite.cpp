@@ -93,7 +93,7 @@ int64_t Sqlite::changes() const {
     return sqlite3_changes(handle());
 }
 
-void Sqlite::check(int code) const {
+void Sqlite::check(int code) {
     if (code == SQLITE_OK || code == SQLITE_ROW || code == SQLITE_DONE) return;
     const int system_error = errno;
     const std::string message = sqlite3_errmsg(handle());
@@ -102,7 +102,9 @@ void Sqlite::check(int code) const {
         // Every statement is right for a sound file.
         case SQLITE_ERROR:
         case SQLITE_CONSTRAINT:
-        case SQLITE_CORRUPT: throw Error{damage(path_, "it is damaged (" + message + ")")};
+        case SQLITE_CORRUPT:
+            damage_found_ = "it is damaged (" + message + ")";
+            throw Error{damage(path_, damage_found_)};
         case SQLITE_FULL: throw Error{disk_problem(path_, ENOSPC)};
         case SQLITE_READONLY: throw Error{disk_problem(path_, EACCES)};
         case SQLITE_CANTOPEN:

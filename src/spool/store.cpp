@@ -10,7 +10,7 @@ namespace hookgate::spool {
 namespace {
 
 constexpr size_t most_read_at_once = 128 * KiB;
-constexpr int64_t most_parked_at_once = 100;
+constexpr int64_t most_changed_at_once = 100;
 /// For each cause, in a minute.
 constexpr uint64_t most_parkings_logged = 50;
 
@@ -173,7 +173,7 @@ bool Store::park_all(Sqlite::Rows ids, Cause cause, const std::string& reason) {
     std::vector<int64_t> found;
     while (ids.next()) found.push_back(ids.number(0));
     for (const int64_t id : found) set_parked(id, cause, reason);
-    return std::ssize(found) >= most_parked_at_once;
+    return std::ssize(found) >= most_changed_at_once;
 }
 
 void Store::park_waiting(int64_t id, Cause cause, const std::string& reason) {
@@ -183,21 +183,23 @@ void Store::park_waiting(int64_t id, Cause cause, const std::string& reason) {
 bool Store::park_expired(int64_t queue, Duration max_age) {
     return park_all(sql().query("SELECT id FROM deliveries INDEXED BY deliveries_by_age "
                                 "WHERE state = 'waiting' AND queue = ? AND queued < ? LIMIT ?",
-                                queue, milliseconds(timestamp_now() - max_age), most_parked_at_once),
+                                queue, milliseconds(timestamp_now() - max_age), most_changed_at_once),
                     Cause::expired, "it waited longer than spool-max-age, " + duration_text(max_age));
 }
 
-bool Store::park_unrouted(int64_t queue) {
-    return park_all(sql().query("SELECT id FROM deliveries WHERE state = 'waiting' AND queue = ? LIMIT ?",
-                                queue, most_parked_at_once),
-                    Cause::unrouted, "no path in the settings has this spool for its site and target");
+std::vector<Store::Target> Store::some_targets(int64_t queue, int64_t after) {
+    std::vector<Target> targets;
+    for (Sqlite::Rows rows =
+             sql().query("SELECT id, target FROM deliveries INDEXED BY deliveries_by_state "
+                         "WHERE state = 'waiting' AND queue = ? AND id > ? ORDER BY id LIMIT ?",
+                         queue, after, most_changed_at_once);
+         rows.next();)
+        targets.push_back({rows.number(0), rows.text(1)});
+    return targets;
 }
 
-void Store::move_waiting(int64_t from, int64_t to, const std::string& prefix) {
-    sql().change(
-        "UPDATE deliveries SET queue = ?2 WHERE state = 'waiting' AND queue = ?1 "
-        "AND substr(target || '?', 1, length(?3) + 1) IN (?3 || '/', ?3 || '?')",
-        from, to, prefix);
+void Store::move(int64_t id, int64_t to_queue) {
+    sql().change("UPDATE deliveries SET queue = ? WHERE id = ? AND state = 'waiting'", to_queue, id);
 }
 
 std::vector<HolderId> Store::lost_holders() {

@@ -14,14 +14,15 @@ from pathlib import Path
 
 from harness.proxy import BINARY
 
-from . import chart, distant, groups, promises, proxies, report, spool, workloads
+from . import chart, distant, groups, promises, proxies, report, scale, spool, workloads
 from .rig import CORES, LOAD_CORES, Rig
 
 GROUPS = {group.__name__: group for group in (
-    groups.main, groups.wide, groups.latency, groups.idle, groups.flat, distant.distant, promises.promises,
+    groups.main, groups.wide, scale.scale, groups.latency, groups.idle, groups.flat, distant.distant, promises.promises,
     spool.spool)}
 WORK = {"main": [*(each.name for each in workloads.MAIN), "memory"],
-        "wide": [*(each.name for each in workloads.WIDE), "start", "reload", "metrics"],
+        "wide": [*(each.name for each in workloads.WIDE), "websocket", "start", "reload", "metrics"],
+        "scale": ["many-sites", *scale.TRIALS],
         "flat": [each.name
                  for each in workloads.BY_CONNECTIONS + workloads.BY_BYTES + workloads.BY_BYTES_HTTP2],
         "distant": [each.name for each in distant.CALLERS],
@@ -34,7 +35,7 @@ def parse_options():
     epilog = ["groups:", *(f"  {name:10}{group.__doc__}" for name, group in GROUPS.items()), "  all", "",
               "work:", *(f"  {name:10}{' '.join(work)}" for name, work in WORK.items()), "",
               "example:",
-              "  test/bench/run --work h1-small --proxies nginx --hookgate before=old/hookgate", "",
+              "  test/bench/run --work h1-3kb --proxies nginx --hookgate before=old/hookgate", "",
               "$HOOKGATE names a binary to measure in place of build/hookgate, which is then not built."]
     parser = argparse.ArgumentParser("test/bench/run", description=__doc__, epilog="\n".join(epilog),
                                      formatter_class=argparse.RawDescriptionHelpFormatter)
@@ -81,10 +82,10 @@ def parse_options():
 
 def describe(options):
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    small, large = (each.varied(options.seed).body for each in (workloads.SMALL, workloads.MAIN[2]))
+    small = workloads.SMALL.varied(options.seed).body
     return {"machine": f"{model[1] if model else platform.machine()}, {len(CORES)} cores, "
                        f"Linux {platform.release()}, load average {os.getloadavg()[0]:.1f}",
-            "seed": f"{options.seed} (small POST {small:,} B, large POST {large:,} B)",
+            "seed": f"{options.seed} (small POST {small:,} B)",
             **{each.name: each.version() for each in options.contenders}}
 
 

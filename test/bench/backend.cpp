@@ -1,4 +1,5 @@
 // A backend that does as little as it can: it discards each body, and answers 200 on every path.
+// After an upgrade it echoes whatever comes.
 
 #include <llhttp.h>
 
@@ -52,8 +53,10 @@ public:
 
 private:
     void on_data(std::string_view bytes) override {
-        if (llhttp_execute(&parser_, bytes.data(), bytes.size()) != HPE_OK) {
-            finish();
+        if (is_upgraded_) {
+            send(bytes);
+        } else if (llhttp_execute(&parser_, bytes.data(), bytes.size()) != HPE_OK) {
+            if (!is_upgraded_) finish();
         } else if (stalls != 0 && parser_.method == HTTP_POST) {
             set_reading(false);
             stalled.insert(this);
@@ -62,6 +65,14 @@ private:
 
     static int on_request(llhttp_t* parser) {
         auto& self = *static_cast<Caller*>(parser->data);
+        self.is_upgraded_ = parser->upgrade != 0;
+        if (self.is_upgraded_) {
+            // The key is the example of RFC 6455, so its answer is known.
+            self.send(
+                "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n"
+                "Sec-WebSocket-Accept: s3pPLMBiTxaQ9kYGzzhZRbK+xOo=\r\n\r\n");
+            return 0;
+        }
         const Replies& replies = parser->method == HTTP_POST ? post_replies : check_replies;
         const bool last = closes || llhttp_should_keep_alive(parser) == 0;
         self.send(last ? replies.closing : replies.keeping);
@@ -72,6 +83,7 @@ private:
     void on_close() override { stalled.erase(this); }
 
     llhttp_t parser_{};
+    bool is_upgraded_ = false;
 };
 
 void wake_if_told() {

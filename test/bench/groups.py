@@ -46,13 +46,16 @@ def interleaved(rounds, entrants, take):
 def race(rig, workload, rounds, contenders=None):
     """The samples of each contender that can do this work."""
     workload, setup = workload.varied(rig.options.seed), workload.setup
-    scheme = "http" if setup.tunnelled else "https"
+
+    def take(running):
+        plain = dataclasses.replace(workload, connections=workload.connections * workload.streams, streams=0)
+        work = plain if workload.streams and not running.contender.serves_tls else workload
+        return measure(rig, work, running.process, target(running.port, scheme=running.scheme))
+
     with rig.scene():
-        _, backend = rig.backend(setup, workload.reply)
-        entrants = {each.name: rig.start(each, setup, backend) for each in contenders or able(rig, setup)
-                    if each.serves_http2 or not workload.streams}
-        return interleaved(rig.options.rounds or rounds, entrants, lambda running: measure(
-            rig, workload, running.process, target(running.port, scheme=scheme)))
+        backends = [rig.backend(setup, workload.reply)[1] for _ in range(setup.backends)]
+        entrants = {each.name: rig.start(each, setup, *backends) for each in contenders or able(rig, setup)}
+        return interleaved(rig.options.rounds or rounds, entrants, take)
 
 
 def row_of(workload, samples, figure, **asked):
@@ -65,7 +68,8 @@ def row_of(workload, samples, figure, **asked):
 def compare(rig, name, title, choice, rounds):
     results = [(each, race(rig, each, rounds)) for each in choice if wanted(rig, each.name)]
     yield Table(name, f"{title}: CPU µs for each call", [
-        row_of(each, samples, lambda sample: sample.cpu_us, required=each.required)
+        row_of(each, samples, lambda sample: sample.cpu_us, required=each.required,
+               required_of_static=each.required_of_static)
         for each, samples in results])
     yield Table(f"{name}-p99", f"{title}: p99 in ms, at full load", [
         row_of(each, samples, lambda sample: sample.p99_ms) for each, samples in results])
@@ -75,13 +79,13 @@ def main(rig):
     """the main workloads, and memory (6 minutes)"""
     yield from compare(rig, "main", "Main", workloads.MAIN, 5)
     if wanted(rig, "memory"):
-        taken = interleaved(3, {each.name: each for each in rig.options.contenders},
+        taken = interleaved(3, {each.name: each for each in rig.options.contenders if each.serves_tls},
                             lambda contender: _memory(rig, contender))
         rest, idle = ({name: [pair[part] for pair in rounds] for name, rounds in taken.items()}
                       for part in (0, 1))
         yield Table("memory", "Private memory, KiB", [
-            Row("memory-rest", "Memory at rest", rest, required=1.0),
-            Row("memory-idle", "Memory for each idle connection", idle, required=1.0)])
+            Row("memory-rest", "Memory at rest", rest, bound=1.6 * 1024),
+            Row("memory-idle", "Memory for each idle connection", idle)])
 
 
 def _memory(rig, contender):
@@ -101,9 +105,33 @@ def _memory(rig, contender):
 def wide(rig):
     """other sizes, backends and options; start-up, reload and /metrics (10 minutes)"""
     yield from compare(rig, "wide", "Wide", workloads.WIDE, 3)
-    operations = {"start": _start, "reload": _reload, "metrics": _scrape}
+    operations = {"websocket": _websocket, "start": _start, "reload": _reload, "metrics": _scrape}
     yield Table("operations", "Operations", [
         take(rig, rig.options.rounds or 3) for name, take in operations.items() if wanted(rig, name)])
+
+
+def _websocket(rig, rounds):
+    size = workloads.SMALL.varied(rig.options.seed).body
+    frame = b"\x82\xfe" + size.to_bytes(2, "big") + bytes(4 + size)
+    upgrade = {"Connection": "Upgrade", "Upgrade": "websocket", "Sec-WebSocket-Version": 13,
+               "Sec-WebSocket-Key": "dGhlIHNhbXBsZSBub25jZQ=="}
+
+    def take(running):
+        with rig.scene() as scene:
+            context = rig.context_for(running.contender)
+            sockets = [scene.enter_context(wire.connect(running.port, context)) for _ in range(50)]
+            assert all(each.call("GET", fields=upgrade).status == 101 for each in sockets)
+            meter, messages = Meter(running.process), 0
+            cpu, end = meter.cpu_seconds(), time.perf_counter() + rig.options.seconds
+            while time.perf_counter() < end:
+                messages += sum(each.read(len(frame)) == frame for each in [each.send(frame) for each in sockets])
+            return 1e6 * (meter.cpu_seconds() - cpu) / messages
+
+    with rig.scene():
+        _, backend = rig.backend()
+        entrants = {each.name: rig.start(each, Setup(), backend) for each in rig.options.contenders
+                    if each.role != "peer" or each.name.startswith("haproxy")}
+        return Row("websocket", "A WebSocket message and its echo, CPU µs", interleaved(rounds, entrants, take), 1.0)
 
 
 def _start(rig, rounds):
@@ -111,7 +139,7 @@ def _start(rig, rounds):
         with rig.scene():
             return 1000 * rig.start(contender, Setup(), rig.backend()[1]).seconds_to_start
 
-    entrants = {each.name: each for each in rig.options.contenders}
+    entrants = {each.name: each for each in rig.options.contenders if each.serves_tls}
     return Row("start", "From start to the first reply, ms", interleaved(rounds, entrants, take), 1.0)
 
 

@@ -27,6 +27,10 @@ class Setup:
     access_log: bool = False
     client_certificates: bool = False
     full_handshakes: bool = False
+    backends: int = 1
+    rate_limit: bool = False  # So high that no call meets it.
+    admission: bool = False  # hookgate reads each review.
+    passthrough: bool = False
     spool: bool = False  # hookgate keeps what the backend cannot take.
     operated: bool = False  # Able to reload and to serve metrics, which costs some peers a process.
 
@@ -44,9 +48,14 @@ class Place:
     pair: Path  # The chain and its key.
     ca: Path
     backend: str  # A port, or a socket's path.
+    more_backends: tuple = ()
     port: int = dataclasses.field(default_factory=free_port)
     probe_port: int = dataclasses.field(default_factory=free_port)
     host: str = "127.0.0.1"  # Where hookgate and nginx listen. The others only run on loopback.
+
+    @property
+    def backends(self):
+        return [self.backend, *self.more_backends]
 
     def write(self, name, text):
         (self.folder / name).write_text(text)
@@ -65,7 +74,7 @@ def forwarded_fields(address, host):
 
 class Contender:
     role = "peer"
-    serves_http2 = True
+    serves_tls = True
     serves_metrics = True
     version_flag = "-v"
     reload_signal = signal.SIGHUP
@@ -74,7 +83,7 @@ class Contender:
         self.name, self.path = name, path or program(name)
 
     def can(self, setup):
-        return True
+        return setup.backends == 1 and not setup.rate_limit and not setup.passthrough
 
     def environment(self, setup, place):
         return {}
@@ -91,27 +100,34 @@ class Hookgate(Contender):
     role = "hookgate"
     version_flag = "--version"
 
+    def can(self, setup):
+        return True
+
     def command(self, setup, place):
         host = "" if setup.transport == "unix" else "//127.0.0.1:"
         check = ({"no_route_check": True, "spool": place.folder / "spool"} if setup.spool
                  else {"route": "/validate", "route_method": "OPTIONS"})
+        tls = ({"passthrough": True, "name": wire.HOST, "ca": place.ca} if setup.passthrough
+               else {"cert": place.pair, "backend_ca": place.ca if setup.transport == "https" else None})
         return [self.path, *flags(
-            listen=f"{place.host}:{place.port}", probe_listen=f"127.0.0.1:{place.probe_port}",
-            backend=f"{setup.transport}:{host}{place.backend}", **check,
-            cert=place.pair, workers=setup.workers,
-            backend_ca=place.ca if setup.transport == "https" else None, access_log=setup.access_log or None,
+            listen=f"{place.host}:{place.port}", probe_listen=f"127.0.0.1:{place.probe_port}", **check, **tls,
+            backend=[f"{setup.transport}:{host}{each}" for each in place.backends], workers=setup.workers,
+            access_log=setup.access_log or None, admission=setup.admission or None,
+            rate_limit="1000000/s" if setup.rate_limit else None,
             client_ca=place.ca if setup.client_certificates else None)]
 
 
-class Relay(Contender):
-    role = "reference"
-    serves_http2 = False
+class Floor(Contender):
+    """It gets the same calls in plain HTTP/1.1, with a connection for each stream."""
+
+    role = "floor"
+    serves_tls = False
 
     def can(self, setup):
-        return Setup(key=setup.key, full_handshakes=setup.full_handshakes) == setup
+        return not setup.operated and setup.transport != "https"
 
     def command(self, setup, place):
-        return [self.path, place.port, place.backend, place.pair]
+        return [self.path, place.port, place.backend]
 
     def version(self):
         return "test/bench/relay.cpp"
@@ -120,7 +136,12 @@ class Relay(Contender):
 class Haproxy(Contender):
     reload_signal = signal.SIGUSR2
 
+    def can(self, setup):
+        return True
+
     def command(self, setup, place):
+        if setup.passthrough:
+            return self._relay_command(place, "")
         fields = forwarded_fields("%[src]", "%[req.hdr(host)]")
         if setup.client_certificates:
             fields["X-Client-Identity"] = "%[ssl_c_s_dn(cn)]"
@@ -128,6 +149,11 @@ class Haproxy(Contender):
         server = {"http": f"127.0.0.1:{place.backend}", "unix": f"unix@{place.backend}",
                   "https": f"127.0.0.1:{place.backend} ssl ca-file {place.ca} verifyhost localhost"}
         clients = only(setup.client_certificates, f"ca-file {place.ca} verify required")
+        more = "\n".join(f"server at{port} 127.0.0.1:{port}" for port in place.more_backends)
+        limit = """
+            stick-table type ip size 64k expire 10s store http_req_rate(1s)
+            http-request track-sc0 src
+            http-request deny deny_status 429 if { sc_http_req_rate(0) gt 1000000 }"""
         metrics = f"""
             frontend metrics
                 bind 127.0.0.1:{place.probe_port}
@@ -148,12 +174,18 @@ class Haproxy(Contender):
                 bind 127.0.0.1:{place.port} ssl crt {place.pair} alpn h2,http/1.1 {clients}
                 {only(setup.access_log, "log stderr format raw daemon")}
                 {only(setup.access_log, "option httplog")}
+                {only(setup.rate_limit, limit)}
                 {set_fields}
+                {only(more, "balance leastconn")}
                 server hook {server[setup.transport]}
+                {more}
             {only(setup.operated, metrics)}\n""")]
 
     def tunnel_command(self, place):
         """Takes plain calls to `place.backend`, with a client certificate if asked, and never resumes."""
+        return self._relay_command(place, f"ssl crt {place.pair} verify none no-ssl-reuse")
+
+    def _relay_command(self, place, tls):
         return [self.path, "-db", "-f", place.write("haproxy.cfg", f"""
             global
                 nbthread 1
@@ -164,11 +196,14 @@ class Haproxy(Contender):
                 timeout client 2m
                 timeout server 2m
                 bind 127.0.0.1:{place.port}
-                server hook 127.0.0.1:{place.backend} ssl crt {place.pair} verify none no-ssl-reuse\n""")]
+                server hook 127.0.0.1:{place.backend} {tls}\n""")]
 
 
 class Nginx(Contender):
     serves_metrics = False
+
+    def can(self, setup):
+        return not setup.passthrough
 
     def command(self, setup, place):
         fields = forwarded_fields("$remote_addr", "$http_host") | {"Host": "$http_host", "Connection": ""}
@@ -178,6 +213,7 @@ class Nginx(Contender):
         folders = "\n".join(f"{kind}_temp_path {place.folder}/{kind};"
                             for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
         trust = f"proxy_ssl_verify on; proxy_ssl_trusted_certificate {place.ca}; proxy_ssl_name localhost;"
+        host = "unix" if setup.transport == "unix" else "127.0.0.1"
         clients = f"ssl_client_certificate {place.ca}; ssl_verify_client on;"
         return [self.path, "-e", "stderr", "-p", place.folder, "-c", place.write("nginx.conf", f"""
             daemon off;
@@ -189,8 +225,10 @@ class Nginx(Contender):
             http {{
                 access_log {f"{place.folder}/access.log" if setup.access_log else "off"};
                 {folders}
+                {only(setup.rate_limit, "limit_req_zone $binary_remote_addr zone=callers:1m rate=1000000r/s;")}
                 upstream hook {{
-                    server {"unix" if setup.transport == "unix" else "127.0.0.1"}:{place.backend};
+                    {only(place.more_backends, "least_conn;")}
+                    {" ".join(f"server {host}:{each};" for each in place.backends)}
                     keepalive {MAX_CONNECTIONS // 2};
                     keepalive_requests 1000000000;
                 }}
@@ -210,6 +248,7 @@ class Nginx(Contender):
                     location / {{
                         proxy_pass {"https" if setup.transport == "https" else "http"}://hook;
                         proxy_http_version 1.1;
+                        {only(setup.rate_limit, "limit_req zone=callers burst=1000000 nodelay;")}
                         {only(setup.transport == "https", trust)}
                         {set_fields}
                     }}
@@ -220,7 +259,7 @@ class Nginx(Contender):
 class H2o(Contender):
     def can(self, setup):
         # It has no client certificates or Prometheus metrics, and only reloads under a supervisor in Perl.
-        return not setup.client_certificates and not setup.operated
+        return super().can(setup) and not setup.client_certificates and not setup.operated
 
     def command(self, setup, place):
         url = {"http": f"http://127.0.0.1:{place.backend}/", "unix": f"http://[unix:{place.backend}]/",
@@ -281,6 +320,35 @@ class Caddy(Contender):
         assert answer.status == 200, answer.text
 
 
+class Traefik(Contender):
+    version_flag = "version"
+
+    def can(self, setup):
+        # It has no Unix backends, and takes 2 s over a change of its files.
+        return super().can(setup) and setup.transport != "unix" and not setup.operated
+
+    def environment(self, setup, place):
+        return {"GOMAXPROCS": str(setup.workers)}
+
+    def command(self, setup, place):
+        # It adds the X-Forwarded fields and X-Real-IP unasked.
+        clients = {"clientAuth": {"caFiles": [place.ca], "clientAuthType": "RequireAndVerifyClientCert"}}
+        routes = place.write("routes.yml", json.dumps({
+            "http": {
+                "routers": {"hook": {"rule": "PathPrefix(`/`)", "service": "hook", "tls": {}}},
+                "services": {"hook": {"loadBalancer": {
+                    "serversTransport": "hook",
+                    "servers": [{"url": f"{setup.transport}://127.0.0.1:{place.backend}"}]}}},
+                "serversTransports": {
+                    "hook": {"maxIdleConnsPerHost": MAX_CONNECTIONS, "rootCAs": [place.ca]}}},
+            "tls": {"stores": {"default": {"defaultCertificate": {"certFile": place.pair, "keyFile": place.pair}}},
+                    **({"options": {"default": clients}} if setup.client_certificates else {})}}, default=str))
+        return [self.path, f"--entryPoints.hook.address=127.0.0.1:{place.port}",
+                f"--providers.file.filename={routes}", "--global.checkNewVersion=false",
+                "--global.sendAnonymousUsage=false",
+                *([f"--accessLog.filePath={place.folder}/access.log"] if setup.access_log else [])]
+
+
 def others():
-    return [Relay("relay"), Haproxy("haproxy-2.6"), Haproxy("haproxy-3.0"), H2o("h2o"), Nginx("nginx"),
-            Caddy("caddy")]
+    return [Floor("floor", program("relay")), Haproxy("haproxy-2.6"), Haproxy("haproxy-3.0"), H2o("h2o"),
+            Nginx("nginx"), Caddy("caddy"), Traefik("traefik")]

@@ -1,4 +1,4 @@
-// A TLS relay that parses nothing: the benchmark's reference for what TLS and the kernel cost.
+// A relay with no TLS and no HTTP: the benchmark's floor, which is what the kernel alone costs.
 
 #include "socket.h"
 
@@ -36,13 +36,14 @@ private:
 }  // namespace
 
 int main(int count, char** arguments) {
-    if (count != 4) {
-        std::fputs("usage: relay ADDRESS BACKEND-ADDRESS PAIR\n", stderr);
+    if (count != 3) {
+        std::fputs("usage: relay ADDRESS BACKEND-ADDRESS\n", stderr);
         return 2;
     }
-    SSL_CTX* const tls = bench::server_context(arguments[3]);
     bench::serve(
         bench::listen_on(arguments[1]),
-        [&](int caller) { (new End(caller, tls))->join(*new End(bench::connect_to(arguments[2]), nullptr)); },
+        [&](int caller) {
+            (new End(caller, nullptr))->join(*new End(bench::connect_to(arguments[2]), nullptr));
+        },
         [] {});
 }

@@ -13,6 +13,7 @@ class Row:
     title: str
     rounds: dict  # Contender's name -> the figure of each round.
     required: float = None  # The best peer's figure, divided by hookgate's.
+    required_of_static: float = None
     bound: float = None
     floor: float = None
     failed: dict = dataclasses.field(default_factory=dict)  # Contender's name -> calls that failed.
@@ -35,7 +36,7 @@ class Row:
         if self.floor is not None:
             return self.figure(name) >= self.floor
         if self.required and (ratio := self.ratio(name, peers)) is not None:
-            return ratio >= self.required and not self.failed.get(name)
+            return ratio >= (name == "static" and self.required_of_static or self.required) and not self.failed.get(name)
 
 
 @dataclasses.dataclass
@@ -65,6 +66,7 @@ def markdown(table, contenders):
         columns[name] = [_figure(row, name, peers) for row in table.rows]
     for name in ours:
         columns[f"best peer ÷ {name}"] = [_ratio(row, name, peers) for row in table.rows]
+        columns[f"{name} ÷ floor"] = [_distance(row, name) for row in table.rows]
     columns["required"] = [_requirement(row, peers) for row in table.rows]
     columns["verdict"] = [_verdict(row, ours, peers) for row in table.rows]
 
@@ -89,12 +91,17 @@ def _ratio(row, name, peers):
     return "" if ratio is None else f"{ratio:.2f}x"
 
 
+def _distance(row, name):
+    return f"{row.figure(name) / row.figure('floor'):.2f}x" if row.required and "floor" in row.rounds else ""
+
+
 def _requirement(row, peers):
     if row.bound is not None:
         return f"≤ {number(row.bound)}"
     if row.floor is not None:
         return f"≥ {number(row.floor)}"
-    return f"{row.required:.2f}x" if row.required and row.best(peers) else ""
+    asked = filter(None, [row.required, row.required_of_static]) if row.best(peers) else []
+    return ", ".join(f"{each:.2f}x" for each in asked)
 
 
 def _verdict(row, ours, peers):

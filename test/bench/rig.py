@@ -29,6 +29,7 @@ class Running:
     process: Process
     place: Place
     port: int  # Where the load goes: the proxy's own, or that of a tunnel.
+    scheme: str
     seconds_to_start: float = None
 
 
@@ -81,22 +82,29 @@ class Rig:
         process.wait_until(address.exists if setup.transport == "unix" else lambda: not refuses(address))
         return process, str(address)
 
-    def start(self, contender, setup, backend):
+    def start(self, contender, setup, backend, *more_backends):
         """Returns once a call has gone through."""
-        place = Place(self.new_folder(), self.write_pair(self.identity(setup.key)), self.ca_file, backend)
+        place = Place(self.new_folder(), self.write_pair(self.identity(setup.key)), self.ca_file, backend,
+                      more_backends)
         command = contender.command(setup, place)
-        context = self.ca.client_context(self.identity("ecdsa") if setup.client_certificates else None)
+        context = self.context_for(contender, setup)
         start = time.perf_counter()
         process = self.spawn(command, CORES[-setup.workers:], contender.environment(setup, place))
 
         def answers():
             assert process.running, f"{contender.name} has exited:\n{process.log}"
-            with contextlib.suppress(ConnectionRefusedError), wire.connect(place.port, context) as connection:
+            # Traefik serves a certificate of its own until it has read its files.
+            with contextlib.suppress(OSError, EOFError), wire.connect(place.port, context) as connection:
                 return connection.call().status == 200
 
         seconds = seconds_until(answers, start)
-        port = self._tunnel(place.port) if setup.tunnelled else place.port
-        return Running(contender, process, place, port, seconds)
+        is_tunnelled = setup.tunnelled and contender.serves_tls
+        return Running(contender, process, place, self._tunnel(place.port) if is_tunnelled else place.port,
+                       "https" if contender.serves_tls and not is_tunnelled else "http", seconds)
+
+    def context_for(self, contender, setup=Setup()):
+        if contender.serves_tls:
+            return self.ca.client_context(self.identity("ecdsa") if setup.client_certificates else None)
 
     def _tunnel(self, port):
         place = Place(self.new_folder(), self.write_pair(self.identity("ecdsa")), self.ca_file, str(port))

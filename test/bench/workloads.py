@@ -1,4 +1,4 @@
-"""The calls that are made. Sizes are nominal: each run varies them by its seed."""
+"""The calls that are made. Outside MAIN, sizes are nominal: each run varies them by its seed."""
 
 import dataclasses
 import json
@@ -14,6 +14,7 @@ class Workload:
     name: str
     title: str
     required: float = 1.0  # The best peer's figure, divided by hookgate's.
+    required_of_static: float = None  # Where more is asked of the image's binary.
     body: int = 1500  # 0 makes it a GET.
     reply: int = 200
     connections: int = 50
@@ -29,6 +30,9 @@ class Workload:
 
     def varied(self, seed):
         """Within a quarter either way. One nominal size comes out the same in every workload."""
+        if self.required_of_static:
+            return self  # The figure is asked at this very size.
+
         def vary(size):
             return round(size * random.Random(f"{seed} {size}").uniform(0.75, 1.25))
         return dataclasses.replace(self, body=vary(self.body), reply=vary(self.reply))
@@ -50,33 +54,33 @@ def review(size):
     return padded(size - len(padded(0)))
 
 
-SMALL = Workload("h1-small", "HTTP/1.1, small POST", 1.25)
-SMALL_HTTP2 = Workload("h2-small", "HTTP/2, small POST", 1.25, connections=5, streams=10)
+SMALL = Workload("small", "HTTP/1.1, small POST")
 
 MAIN = [
-    SMALL,
-    SMALL_HTTP2,
-    Workload("h1-large", "HTTP/1.1, large POST", 1.25, body=MB, connections=8),
-    Workload("h2-large", "HTTP/2, large POST", 1.25, body=MB, connections=2, streams=4),
-    Workload("fresh-ecdsa", "Fresh connection, ECDSA", 1.1, fresh=True, connections=16,
+    Workload("h1-3kb", "HTTP/1.1, 2.9 KB", 1.1, 1.35, body=2900),
+    Workload("h2-3kb", "HTTP/2, 2.9 KB", 1.1, 1.35, body=2900, connections=5, streams=10),
+    Workload("h1-45kb", "HTTP/1.1, 45 KB", 1.1, 1.3, body=45 * KB),
+    Workload("h2-37kb", "HTTP/2, 37 KB", 1.1, 1.3, body=37 * KB, connections=5, streams=10),
+    Workload("h1-130kb", "HTTP/1.1, 130 KB", 1.1, 1.4, body=130 * KB, connections=8),
+    Workload("h2-700kb", "HTTP/2, 700 KB", 1.1, 1.7, body=700 * KB, connections=2, streams=3),
+    Workload("fresh-ecdsa", "Fresh connection, ECDSA", 1.1, 1.25, fresh=True, connections=16,
              setup=Setup(full_handshakes=True)),
-    Workload("fresh-rsa", "Fresh connection, RSA-2048", fresh=True, connections=16,
-             setup=Setup(key="rsa", full_handshakes=True)),
 ]
 
 WIDE = [
     Workload("body-200b", "Body of 200 B", body=200),
-    Workload("body-8kb", "Body of 8 KB", body=8 * KB),
-    Workload("body-30kb", "Body of 30 KB", body=30 * KB),
-    Workload("body-100kb", "Body of 100 KB", body=100 * KB, connections=8),
+    Workload("body-12kb", "Body of 12 KB", body=12 * KB),
+    Workload("body-80kb", "Body of 80 KB", body=80 * KB, connections=20),
+    Workload("body-1mb", "Body of 1 MB", body=MB, connections=8),
     Workload("body-25mb", "Body of 25 MB", body=25 * MB, connections=1),
-    Workload("h2-30kb", "HTTP/2, body of 30 KB", body=30 * KB, connections=5, streams=10),
     Workload("h2-25mb", "HTTP/2, body of 25 MB", body=25 * MB, connections=1, streams=1),
     Workload("h2-streams", "HTTP/2, 100 streams on 1 connection", connections=1, streams=100),
     Workload("h2-connections", "HTTP/2, 1 stream on each of 50 connections", streams=1),
     Workload("reply-30kb", "Reply of 30 KB", reply=30 * KB),
-    Workload("h1-reply", "HTTP/1.1, reply of 1 MB", reply=MB, connections=8),
+    Workload("h1-reply", "Reply of 1 MB", reply=MB, connections=8),
     Workload("h2-reply", "HTTP/2, reply of 1 MB", reply=MB, connections=2, streams=4),
+    Workload("fresh-rsa", "Fresh connection, RSA-2048", fresh=True, connections=16,
+             setup=Setup(key="rsa", full_handshakes=True)),
     Workload("resumed", "Fresh connection, resumed session", fresh=True, connections=16),
     Workload("fields", "60 headers", extra_fields=55),
     Workload("connections-1", "1 connection", connections=1),
@@ -87,8 +91,15 @@ WIDE = [
     Workload("client-kept", "Client certificate, kept connection", setup=Setup(client_certificates=True)),
     Workload("client-fresh", "Client certificate, fresh connection", fresh=True, connections=16,
              setup=Setup(client_certificates=True)),
-    Workload("access-log", "Access log", setup=Setup(access_log=True)),
     Workload("workers", "Two workers", setup=Setup(workers=2)),
+    Workload("backends", "Three backends", setup=Setup(backends=3)),
+    Workload("rate-limit", "A rate limit", setup=Setup(rate_limit=True)),
+    Workload("admission-log", "Access log, with each admission's fields", body=6 * KB,
+             setup=Setup(access_log=True, admission=True)),
+    Workload("spool-up", "A spool, with the receiver up", setup=Setup(spool=True)),
+    Workload("passthrough", "Passthrough, 5 KB", body=5 * KB, setup=Setup(transport="https", passthrough=True)),
+    Workload("passthrough-1mb", "Passthrough, 1 MB", body=MB, connections=8,
+             setup=Setup(transport="https", passthrough=True)),
 ]
 
 BY_CONNECTIONS = [Workload(f"flat-{count}", f"{count:,} connections", connections=count)

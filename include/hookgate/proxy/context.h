@@ -27,6 +27,8 @@ struct VirtualHost {
 
     /// Null if it has none with that prefix.
     const Path* find_path(std::string_view prefix) const;
+    /// The one that gets calls to `path`, or null.
+    const Path* path_for(std::string_view path) const;
     const config::Site& settings() const { return *view->settings; }
     SiteStats& stats() const { return *view->stats; }
 };

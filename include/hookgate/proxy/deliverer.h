@@ -33,6 +33,11 @@ private:
         sending,
     };
 
+    struct Pace {
+        Instant since;
+        int64_t waiting;
+    };
+
     void on_connected() override;
     void on_body_wanted() override;
     void on_outcome(const Replay::Outcome& outcome) override;
@@ -44,6 +49,7 @@ private:
     void wait_for_route(const upstream::Backend& backend, upstream::Route::Id route);
     void on_claimed(Result<std::optional<spool::Store::Content>> content);
     void record(const Replay::Outcome& outcome);
+    void check_pace();
     void log_delivery() const;
     void pause(Duration time);
     void enter(State state);
@@ -58,6 +64,7 @@ private:
     spool::Claim claim_;
     net::Owned<Replay> replay_;
     Duration backoff_{};
+    std::optional<Pace> pace_;
     std::map<upstream::Route::Id, Instant> missing_since_;  ///< Routes that a backend which is up lacks.
     net::Timer pause_timer_;
 };

@@ -18,10 +18,13 @@ public:
 
     /// `flags` must outlive it. With IfMissing::fail, the problem's code is spool_missing.
     Database(const std::string& folder, IfMissing if_missing, BacklogFlags& flags);
+    ~Database();
     Database(const Database&) = delete;
     Database& operator=(const Database&) = delete;
 
     static std::string path_in(const std::string& folder) { return folder + "/spool.db"; }
+    /// Damage that a start would not find is noted here, so that nobody writes to the file again.
+    static std::string damage_note_in(const std::string& folder) { return folder + "/spool.db-damaged"; }
 
     Sqlite& sql() { return sql_; }
 
@@ -55,6 +58,7 @@ private:
     void reserve_log();
     void publish_backlogs();
 
+    std::string folder_;
     /// Closing any descriptor of the file drops SQLite's locks on it, so this one is closed last.
     Descriptor file_;
     Sqlite sql_;

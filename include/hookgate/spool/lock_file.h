@@ -24,10 +24,12 @@ public:
 
     HolderId id() const { return id_; }
     bool is_alive(HolderId other) const { return other == id_ || is_locked(other, 1); }
+    bool has_moved() const;
 
 private:
     bool is_locked(int64_t start, int64_t length) const;
 
+    std::string path_;
     Descriptor file_;
     HolderId id_;
 };

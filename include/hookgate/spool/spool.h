@@ -41,8 +41,12 @@ public:
     Queue& queue(const std::string& site, const std::string& prefix);
     /// Also those that the file has from earlier settings.
     std::vector<const Queue*> queues() const;
-    /// None while another process may have other settings.
-    void set_destinations(std::optional<Destinations> destinations);
+    /// Null while another process may have other settings.
+    void set_routes(Routes routes);
+    /// A delivery was found in the wrong queue.
+    void reroute();
+    /// While it is, no delivery may start. Each queue hears when that is over.
+    bool is_rerouting() const { return is_rerouting_; }
 
     void post(Job job);
     /// Puts a refusal, such as for spool-max-size, in the status.
@@ -65,7 +69,7 @@ private:
     void register_queues();
     void run_jobs(std::vector<Job> jobs);
     std::optional<Problem> commit(std::span<const Job> jobs);
-    bool keep_up(const std::optional<Destinations>& destinations);
+    bool keep_up();
     void recount(const std::set<int64_t>& ids);
     void recount_all();
     void publish_status();
@@ -75,6 +79,7 @@ private:
     const std::function<void()> on_change_;
     BacklogFlags flags_;
     std::atomic<uint64_t> size_ = 0;
+    std::atomic<bool> is_rerouting_ = false;
     std::atomic<Clock::time_point> busy_since_ = Clock::time_point::max();
 
     // Under the mutex
@@ -82,22 +87,22 @@ private:
     std::condition_variable wakeup_;
     std::map<std::pair<std::string, std::string>, Queue> queues_;
     std::vector<Job> jobs_;
-    std::optional<Destinations> destinations_;
+    Routes routes_;
     Status status_;
     std::optional<Problem> write_problem_;
     Clock::time_point last_failure_;
     bool has_new_queues_ = true;
-    bool has_new_destinations_ = false;
+    bool has_new_routes_ = false;
     bool is_closing_ = false;
 
     // The thread's own
     std::optional<Store> store_;
     QueuesById open_queues_;
+    Upkeep upkeep_;
     std::vector<Job> unfinished_;  ///< Those that are tried until they succeed.
     std::optional<Problem> open_problem_;
     std::string refused_file_;  ///< The identity of a file that must not be opened again.
     Clock::time_point last_commit_;
-    Clock::time_point last_resize_;
     bool has_log_ = true;
     int64_t parked_ = 0;
 

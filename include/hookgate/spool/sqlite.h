@@ -47,13 +47,12 @@ public:
             void operator()(sqlite3_stmt* statement) const;
         };
 
-        Rows(const Sqlite& connection, sqlite3_stmt* statement)
-            : connection_(&connection), statement_(statement) {}
+        Rows(Sqlite& connection, sqlite3_stmt* statement) : connection_(&connection), statement_(statement) {}
         void bind(int index, int64_t number);
         void bind(int index, std::string_view text);
         void bind(int index, Blob blob);
 
-        const Sqlite* connection_;
+        Sqlite* connection_;
         std::unique_ptr<sqlite3_stmt, Reset> statement_;
     };
 
@@ -90,7 +89,9 @@ public:
     const std::string& path() const { return path_; }
     sqlite3* handle() const { return handle_.get(); }
     /// Throws unless `code` is a success.
-    void check(int code) const;
+    void check(int code);
+    /// Empty unless a statement has met a damaged page.
+    const std::string& damage_found() const { return damage_found_; }
 
 private:
     struct Close {
@@ -101,6 +102,7 @@ private:
     int64_t changes() const;
 
     std::string path_;
+    std::string damage_found_;
     std::unique_ptr<sqlite3, Close> handle_;
     std::unordered_map<const char*, sqlite3_stmt*> statements_;
 };

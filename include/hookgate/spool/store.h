@@ -57,6 +57,11 @@ public:
         }
     };
 
+    struct Target {
+        int64_t id;
+        std::string target;
+    };
+
     struct QueueName {
         int64_t id;
         std::string site;
@@ -67,6 +72,8 @@ public:
         : lock_(folder, lineage), database_(folder, Database::IfMissing::create, flags) {}
 
     Database& database() { return database_; }
+    /// Whether either file has been renamed or deleted.
+    bool has_moved() const { return database_.has_moved() || lock_.has_moved(); }
     /// As Database::transact(). It then logs each delivery that was parked.
     std::set<int64_t> transact(Sync sync, const std::function<void()>& work);
 
@@ -100,11 +107,11 @@ public:
     // Upkeep
 
     void park_waiting(int64_t id, Cause cause, const std::string& reason);
-    /// Each parks some of a queue's waiting deliveries, and says whether more may be left.
+    /// Parks some, and says whether more may be left.
     bool park_expired(int64_t queue, Duration max_age);
-    bool park_unrouted(int64_t queue);
-    /// Moves the waiting deliveries whose target lies under `prefix`.
-    void move_waiting(int64_t from, int64_t to, const std::string& prefix);
+    /// Those of the next few waiting deliveries with an id above `after`. It needs no transaction.
+    std::vector<Target> some_targets(int64_t queue, int64_t after);
+    void move(int64_t id, int64_t to_queue);
     /// The holders that have ended in the middle of a delivery. It needs no transaction.
     std::vector<HolderId> lost_holders();
     void recover_from(HolderId holder);

@@ -161,6 +161,29 @@ def test_a_damaged_or_newer_file_is_left_alone_and_calls_still_pass(outage, hook
     store(proxy, b"later")
 
 
+def test_damage_deep_in_a_large_file_ends_all_writing_to_it(outage, hookgate, backend, spool):
+    proxy = outage()
+    store(proxy, *[bytes(MIB)] * 34)
+    assert proxy.stop() == 0
+    overwrite(spool.file, 3 * MIB, b"\xff" * 160 * KIB)
+    backend.start()
+    proxy = hookgate.serve(spool=spool.path)
+    proxy.wait_log("the spool cannot be used", "it is damaged")
+    before = spool.file.stat().st_mtime_ns
+    assert proxy.stop() == 0
+    hookgate.serve(spool=spool.path).wait_log("the spool cannot be used", "it is damaged")
+    assert "it is damaged" in spool.run("drop", 30).stderr
+    assert spool.file.stat().st_mtime_ns == before
+
+
+def test_a_lock_file_that_is_deleted_is_made_again(outage, hookgate, spool):
+    proxy = outage()
+    store(proxy, b"1")
+    (spool.path / "spool.lock").unlink()
+    proxy.wait_until(lambda: (spool.path / "spool.lock").exists() and proxy.metric("spool_waiting") == 1)
+    assert hookgate.spawn(spool=spool.path).wait_exit() == 1
+
+
 def test_a_log_whose_database_is_missing_is_kept(outage, hookgate, spool):
     proxy = outage()
     store(proxy, b"event")
@@ -179,6 +202,7 @@ def test_a_body_whose_bytes_have_changed_is_never_delivered(outage, hookgate, ba
     backend.start()
     hookgate.serve(spool=spool.path)
     assert spool.wait_states("parked")[0]["cause"] == "damaged"
+    assert "damaged" in spool.run("show", 1, "--body").stderr
     wait_bodies(backend, b"sound")
 
 

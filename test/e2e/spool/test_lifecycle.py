@@ -56,6 +56,44 @@ def test_deliveries_follow_their_targets_when_paths_and_names_change(hookgate, s
     proxy.wait_metric("spool_parked", 1, prefix="none")
 
 
+def test_a_new_prefix_takes_its_share_of_a_long_queue_in_order(hookgate, settings, site, backend, own):
+    proxy = hookgate.serve(config=settings.write(**site, backend=backend.url))
+    connection, bodies = proxy.connect(), [b"%d" % number for number in range(250)]
+    for body in bodies:
+        store(connection, b"stays", target="/validate")
+        store(connection, body, target="/a/x")
+    other = own(Backend()).start(["/a/x"])
+    settings.reload(proxy, **site, backend=backend.url, path=[{"prefix": "/a", "backend": other.url}])
+    wait_bodies(other, *bodies)
+    proxy.wait_metric("spool_waiting", 250)
+
+
+def test_a_path_that_gives_up_its_spool_hands_no_delivery_to_another(hookgate, settings, site, backend, spool):
+    path = {"prefix": "/a", "backend": "http://127.0.0.1:1"}
+    proxy = hookgate.serve(config=settings.write(**site, backend=backend.start(["/a"]).url, path=[path]))
+    store(proxy, b"1", target="/a")
+    settings.reload(proxy, **site, backend=backend.url, path=[{**path, "spool": "none"}])
+    assert spool.wait_states("parked")[0]["cause"] == "unrouted" and not backend.calls
+
+
+def test_a_retry_goes_to_the_path_that_now_has_its_target(hookgate, settings, site, backend, spool, own):
+    proxy = hookgate.serve(config=settings.write(**site, backend=backend.url))
+    store(proxy, b"1", target="/a")
+    spool.execute("UPDATE deliveries SET state = 'parked'")
+    other = own(Backend()).start(["/a"])
+    settings.reload(proxy, **site, backend=backend.start(["/a"]).url, path=[{"prefix": "/a", "backend": other.url}])
+    spool.json("retry", 1)
+    wait_bodies(other, b"1")
+    assert not backend.calls
+
+
+def test_a_site_with_no_name_becomes_none_of_several(hookgate, settings, site, backend, spool):
+    proxy = hookgate.serve(config=settings.write(**site, backend=backend.url))
+    store(proxy, b"1")
+    settings.reload(proxy, site=[{**site, "name": name, "backend": backend.url} for name in ["localhost", HOST]])
+    assert spool.wait_states("parked")[0]["cause"] == "unrouted"
+
+
 def test_another_site_gets_the_deliveries_only_when_told_to(hookgate, settings, site, backend, spool, ca, certs):
     certs.swap_symlink(ca.issue(names=[HOST, "other.example"]))
     proxy = hookgate.serve(config=settings.write(**site, name=HOST, backend=backend.url))
@@ -63,6 +101,7 @@ def test_another_site_gets_the_deliveries_only_when_told_to(hookgate, settings, 
     settings.reload(proxy, **site, name="other.example", backend=backend.url)
     backend.start()
     assert spool.wait_states("parked")[0]["cause"] == "unrouted" and not backend.calls
+    assert "no site named typo" in spool.run("retry", 1, "--site", "typo").stderr
     spool.json("retry", 1, "--site", "other.example")
     wait_bodies(backend, b"1")
 
@@ -99,7 +138,7 @@ def test_a_second_process_on_the_folder_is_an_error(outage, hookgate, settings, 
 
     third = hookgate.start(config=settings.write(**{**site, "spool": None}, backend=backend.url))
     settings.reload(third, result="refused", **site, backend=backend.url)
-    assert third.lines("settings refused", "another hookgate is using this spool")
+    assert third.wait_log("settings refused", "another hookgate is using this spool")
     store(first, b"event")
 
 

@@ -87,7 +87,7 @@ def test_list_and_show_keep_a_callers_text_as_text(outage, spool):
     assert "POST /validate?\\xe2\\x80\\xae [d\\xff1]" in listed.splitlines()[1] and "waiting" in listed
     assert "X-GitHub-Delivery: d\\xff1\n" in shown and "line\n\\x1b[31m\\xff" in shown and "\x1b" not in shown
     entry = spool.json("show", 1)
-    assert (entry["size"], entry["caller"], entry["body_is_whole"]) == (len(body), "127.0.0.1", False)
+    assert (entry["size"], entry["caller"], entry["body_is_exact"]) == (len(body), "127.0.0.1", False)
     raw = subprocess.run([BINARY, "spool", "show", "1", "--body", "--spool", spool.path], capture_output=True)
     assert (raw.returncode, raw.stdout == body) == (0, True)
 
@@ -157,6 +157,7 @@ def test_the_settings_file_names_the_spools(hookgate, backend, certs, tmp_path):
     (["retry", "--parked", "old"], 2, "is not a cause"),
     (["show", "x"], 2, "is not a delivery's number"),
     (["list", "--body"], 2, "this flag is for hookgate spool show"),
+    (["show", "1", "--body", "--json"], 2, "remove --json"),
     (["list"], 1, "there is no spool here"),
 ])
 def test_a_wrong_command_says_what_to_do_and_makes_nothing(spool, words, code, message):
