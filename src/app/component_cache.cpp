@@ -1,5 +1,6 @@
 #include "hookgate/app/component_cache.h"
 
+#include <ctime>
 #include <map>
 
 #include "hookgate/app/site_controller.h"
@@ -33,43 +34,69 @@ Sites predecessors_of(const std::vector<config::Site>& wanted, Sites running) {
     return predecessors;
 }
 
+std::chrono::nanoseconds thread_cpu_time() {
+    timespec time{};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+}
+
 }  // namespace
 
 using IfRemoved = certs::BundleReloader::IfRemoved;
 
 template <class Key, class Component>
 template <class Make>
-std::shared_ptr<Component> ComponentCache::Cache<Key, Component>::get(const Key& key, const Make& make) {
-    for (const auto& [known_key, component] : entries) {
+std::shared_ptr<Component> ComponentCache::Cache<Key, Component>::get(const std::string& name, const Key& key,
+                                                                      const Make& make) {
+    for (auto [entry, end] = entries.equal_range(name); entry != end; ++entry) {
+        const auto& [known_key, component] = entry->second;
         if (known_key == key && !component.expired()) return component.lock();
     }
-    return add(key, make());
+    return add(name, key, make());
 }
 
 template <class Key, class Component>
-std::shared_ptr<Component> ComponentCache::Cache<Key, Component>::add(const Key& key,
+std::shared_ptr<Component> ComponentCache::Cache<Key, Component>::add(const std::string& name, const Key& key,
                                                                       std::shared_ptr<Component> component) {
-    std::erase_if(entries, [](const auto& entry) { return entry.second.expired(); });
-    entries.emplace_back(key, component);
+    if (entries.size() > size_after_sweep + size_after_sweep / 4) {
+        std::erase_if(entries, [](const auto& entry) { return entry.second.second.expired(); });
+        size_after_sweep = entries.size();
+    }
+    entries.emplace(name, std::pair(key, component));
     return component;
 }
 
 ComponentCache::ComponentCache(net::Loop& loop, issuer::Issuer::Mode mode, net::Callback on_change)
     : loop_(loop),
       mode_(mode),
-      changed_(loop,
-               [this, on_change = std::move(on_change)] {
-                   attend_checks();
-                   on_change();
-               }),
+      on_change_(std::move(on_change)),
+      changed_(loop, [this] { report_change(); }),
+      pause_(loop,
+             [this] {
+                 if (has_unreported_change_) report_change();
+             }),
       check_requests_(loop, [this] { attend_checks(); }),
       files_(loop),
       spools_(loop, note_change()) {}
 
+/// Each report has every site looked at. While thousands of sites load, that would leave little time for
+/// loading.
+void ComponentCache::report_change() {
+    constexpr int pause_for_each_unit_of_work = 8;
+    constexpr Duration longest_pause{100};
+    has_unreported_change_ = pause_.running();
+    if (has_unreported_change_) return;
+    const std::chrono::nanoseconds before = thread_cpu_time();
+    attend_checks();
+    on_change_();
+    const Duration work = std::chrono::floor<Duration>(thread_cpu_time() - before);
+    if (work > Duration(0)) pause_.start(std::min(pause_for_each_unit_of_work * work, longest_pause));
+}
+
 void ComponentCache::attend_checks() {
     const auto attend = [](const auto& cache) {
         for (const auto& entry : cache.entries) {
-            if (const auto component = entry.second.lock()) component->attend();
+            if (const auto component = entry.second.second.lock()) component->attend();
         }
     };
     attend(endpoints_);
@@ -101,7 +128,7 @@ std::shared_ptr<certs::CertificateReloader> ComponentCache::certificate(
     };
     // What one site learns from the cluster must not bind another, such as the one that it may replace.
     const bool is_shared = site.webhook_configs.empty() && site.certificate.is_in_files();
-    return is_shared ? certificates_.get({site.label, site.certificate}, make) : make();
+    return is_shared ? certificates_.get(site.label, site.certificate, make) : make();
 }
 
 std::shared_ptr<certs::BundleReloader> ComponentCache::client_trust(const std::string& path) {
@@ -110,7 +137,7 @@ std::shared_ptr<certs::BundleReloader> ComponentCache::client_trust(const std::s
 
 std::shared_ptr<upstream::Endpoint> ComponentCache::endpoint(const config::Backend& backend) {
     const config::Backend address = upstream::Endpoint::address_of(backend);
-    return endpoints_.get(address, [&] {
+    return endpoints_.get(address.text(), address, [&] {
         std::shared_ptr<certs::BundleReloader> trust;
         if (backend.url.scheme == config::Url::Scheme::https && !backend.insecure && !backend.passthrough)
             trust =
@@ -128,26 +155,26 @@ std::shared_ptr<upstream::HealthChecker> ComponentCache::health_checker(const co
                                                          [this] { check_requests_.wake(); });
     };
     // What one site learns from the cluster must not bind another, such as the one that it may replace.
-    return site.webhook_configs.empty() ? health_checkers_.get({site.label, backend}, make)
-                                        : health_checkers_.add({}, make());
+    return site.webhook_configs.empty() ? health_checkers_.get(site.label, backend, make)
+                                        : health_checkers_.add({}, {}, make());
 }
 
 std::shared_ptr<upstream::HostWatch> ComponentCache::host_watch(const config::Url& url) {
     return host_watches_.get(
-        url.host, [&] { return std::make_shared<upstream::HostWatch>(loop_, url, note_change()); });
+        url.host, {}, [&] { return std::make_shared<upstream::HostWatch>(loop_, url, note_change()); });
 }
 
 std::shared_ptr<kube::Watch> ComponentCache::watch(const config::Site& site, const config::KubeObject& object,
                                                    const config::Cluster& cluster) {
     const kube::Access access = site.certificate.issue ? kube::Access::write : kube::Access::read;
-    return watches_.get({object, cluster, access}, [&] {
+    return watches_.get(object.name, {object, cluster, access}, [&] {
         return std::make_shared<kube::Watch>(loop_, cluster, object, access, note_change());
     });
 }
 
 std::shared_ptr<certs::Exporter> ComponentCache::exporter(const config::Certificate& settings) {
     if (settings.export_folder.empty() || mode_ == issuer::Issuer::Mode::dry_run) return nullptr;
-    return exporters_.get({settings.export_folder, settings.secret}, [&] {
+    return exporters_.get(settings.export_folder, settings.secret, [&] {
         return std::make_shared<certs::Exporter>(loop_, settings.export_folder, note_change());
     });
 }

@@ -105,7 +105,8 @@ void configure(size_t workers) {
     mallopt(M_ARENA_MAX, static_cast<int>(workers));
     // Above the largest read, or each such buffer would be unmapped and faulted in again.
     mallopt(M_MMAP_THRESHOLD, MiB);
-    mallopt(M_TRIM_THRESHOLD, 2 * MiB);
+    // Likewise above what the bodies of a busy turn take together.
+    mallopt(M_TRIM_THRESHOLD, 8 * MiB);
 }
 
 }  // namespace hookgate::memory

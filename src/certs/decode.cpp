@@ -8,6 +8,7 @@
 #include <openssl/provider.h>
 
 #include <array>
+#include <mutex>
 
 #include "hookgate/base/text.h"
 
@@ -32,15 +33,26 @@ void free_bags(STACK_OF(PKCS12_SAFEBAG) * bags) {
     sk_PKCS12_SAFEBAG_pop_free(bags, PKCS12_SAFEBAG_free);
 }
 
-/// Given neither hint, OpenSSL 3.0 sets up every decoder that it has, for each key.
+/// Given neither hint, OpenSSL 3.0 sets up every decoder that it has. Even with both, that takes longer than
+/// the rest of loading a certificate, so the last decoder is kept. It is never freed, since it would outlive
+/// OpenSSL.
 tls::Ref<EVP_PKEY> decode_key(std::string_view der, const char* structure, const char* algorithm) {
-    EVP_PKEY* key = nullptr;
-    const Own<OSSL_DECODER_CTX, OSSL_DECODER_CTX_free> decoder(
-        OSSL_DECODER_CTX_new_for_pkey(&key, "DER", structure, algorithm, EVP_PKEY_KEYPAIR, nullptr, nullptr));
+    static std::mutex mutex;
+    static std::string& kind = *new std::string;
+    static OSSL_DECODER_CTX* decoder = nullptr;
+    static EVP_PKEY* key = nullptr;
+
+    const std::lock_guard lock(mutex);
+    const std::string wanted = fmt::format("{} {}", structure, algorithm == nullptr ? "" : algorithm);
+    if (std::exchange(kind, wanted) != wanted) {
+        OSSL_DECODER_CTX_free(decoder);
+        decoder = OSSL_DECODER_CTX_new_for_pkey(&key, "DER", structure, algorithm, EVP_PKEY_KEYPAIR, nullptr,
+                                                nullptr);
+    }
     const auto* bytes = reinterpret_cast<const uint8_t*>(der.data());
     size_t size = der.size();
-    OSSL_DECODER_from_data(decoder.get(), &bytes, &size);
-    return tls::Ref<EVP_PKEY>(key);
+    OSSL_DECODER_from_data(decoder, &bytes, &size);
+    return tls::Ref<EVP_PKEY>(std::exchange(key, nullptr));
 }
 
 /// PKCS#8 version 2 appends the public key, which OpenSSL 3.0 refuses. Returns any other input unchanged.

@@ -39,6 +39,8 @@ void Dialer::try_address() {
     if (const std::optional<size_t> size = loop().sockets().receive_buffer)
         start_receive_buffer(socket_.get(), *size);
 
+    if (address.is_local() && address.family() != AF_UNIX) turn_off_pacing(socket_.get());
+
     const auto attempt = [&] { return connect(socket_.get(), address.get(), address.size) == 0 ? 0 : errno; };
     int error = attempt();
     // On loopback the handshake is already over, and asking again is cheaper than polling.

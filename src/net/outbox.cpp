@@ -24,8 +24,8 @@ size_t Outbox::size() const {
     return size;
 }
 
-ssize_t Outbox::send(int socket) const {
-    if (loans_.empty()) return ::send(socket, own_.view().data(), own_.size(), MSG_NOSIGNAL);
+ssize_t Outbox::send(int socket, int flags) const {
+    if (loans_.empty()) return ::send(socket, own_.view().data(), own_.size(), flags | MSG_NOSIGNAL);
 
     std::vector<iovec> pieces;
     pieces.reserve(2 * loans_.size() + 1);
@@ -33,7 +33,7 @@ ssize_t Outbox::send(int socket) const {
         pieces.push_back({const_cast<char*>(piece.data()), piece.size()});
     });
     const msghdr message{.msg_iov = pieces.data(), .msg_iovlen = std::min<size_t>(pieces.size(), IOV_MAX)};
-    return sendmsg(socket, &message, MSG_NOSIGNAL);
+    return sendmsg(socket, &message, flags | MSG_NOSIGNAL);
 }
 
 void Outbox::consume(size_t count) {

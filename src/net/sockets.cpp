@@ -24,6 +24,11 @@ void set_option(int socket, int level, int name, int value) {
     setsockopt(socket, level, name, &value, sizeof value);
 }
 
+void turn_off_pacing(int socket) {
+    constexpr std::string_view always_allowed = "reno";
+    setsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, always_allowed.data(), always_allowed.size());
+}
+
 SocketMemory socket_memory(int socket) {
     std::array<uint32_t, SK_MEMINFO_VARS> memory{};
     socklen_t size = sizeof memory;

@@ -211,11 +211,19 @@ void Stream::flush() {
     if (!blocked_) send();
 }
 
+void Stream::push() {
+    more_follows_ = false;
+    // Setting it again sends whatever is pending.
+    if (std::exchange(is_kept_back_, false)) set_option(socket_.get(), IPPROTO_TCP, TCP_NODELAY, 1);
+}
+
 size_t Stream::room() {
     if (blocked_) return 0;
     const size_t queued = plain_out_.size() + wire_out_.size();
     credit_ = std::min(credit_, loop().sockets().send_limit(loop().now()));
     if (credit_ < queued + least_room) credit_ = write_error_ == 0 ? room_in_kernel() : queued + first_credit;
+    largest_credit_ =
+        std::max(largest_credit_, static_cast<uint32_t>(std::min(credit_, SocketPolicy::usual_send_limit)));
     if (credit_ >= queued + least_room) return credit_ - queued;
     block();
     loop().defer(*this);
@@ -257,7 +265,7 @@ void Stream::encrypt_output() {
 
 void Stream::send() {
     if (write_error_ != 0 || wire_out_.empty()) return wire_out_.clear();
-    const ssize_t result = wire_out_.send(socket_.get());
+    const ssize_t result = wire_out_.send(socket_.get(), more_follows_ ? MSG_MORE : 0);
     if (result < 0 && errno != EAGAIN) {
         // The end is reported by reading, since the peer may have replied before it closed.
         write_error_ = errno;
@@ -265,6 +273,7 @@ void Stream::send() {
     }
     const size_t count = std::max<ssize_t>(result, 0);
     sent_ += count;
+    if (count > 0) is_kept_back_ = more_follows_;
     if (wire_out_.size() > count + large_piece && credit_ > count + large_piece)
         begin_socket_memory_backoff(loop());
     if (count >= least_room && account() != nullptr) account_->add_sent(count);
@@ -275,6 +284,7 @@ void Stream::send() {
 
 void Stream::block() {
     if (std::exchange(blocked_, true)) return;
+    push();
     acknowledged_mark_ = acknowledged();
     update_interest();
 }

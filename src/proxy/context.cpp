@@ -63,7 +63,7 @@ Context::Context(net::Loop& its_loop, Totals& shared_totals, std::shared_ptr<con
       overload(loop, totals.usage),
       upstream(loop, overload),
       body_timeouts(loop, {}),
-      first_bytes_timeouts(loop, net::longest_gathering),
+      gathering_timeouts(loop, net::longest_gathering),
       waits_before_spooling(loop, longest_wait_before_spooling),
       mailbox(loop) {
     apply(std::move(snapshot));

@@ -43,6 +43,7 @@ Request::Request(Context& context, const VirtualHost& site, const Origin& origin
       record_(site),
       began_(context.loop.now()),
       deadline_([this] { on_deadline(); }),
+      push_deadline_([this] { push_body(); }),
       caller_update_(context.loop, [this] { update_caller(); }),
       evictable_([this](const Shortage& shortage) { return evict(shortage); }) {}
 
@@ -51,6 +52,7 @@ void Request::close() {
     spool_writer_.reset();
     reply_ = Reply::closed;
     update_deadline();
+    push_deadline_.cancel();
     caller_update_.cancel();
     const std::string_view backend = was_sent_ ? attempt_.backend().pool->view().url : std::string_view();
     record_.close({head_, origin_, id(), backend, body_.received()}, context_.settings());
@@ -108,7 +110,7 @@ void Request::add_body(std::string_view bytes) {
         body_.discard(bytes);
         add_spooled(bytes);
     } else if (is_forwarding()) {
-        body_.forward(bytes, attempt_.connection());
+        forward_body(bytes);
     } else {
         body_.store(bytes);
         const bool ends_collecting =
@@ -276,10 +278,24 @@ void Request::send_head() {
     send_body();
 }
 
+/// Each segment wakes the backend, which costs more than decrypting it. A body of unknown length may be a
+/// conversation, and is never kept back.
+void Request::forward_body(std::string_view bytes) {
+    const bool more_follows = body_.received() + bytes.size() < body_.length().value_or(0);
+    attempt_.connection().stream().set_more_follows(more_follows);
+    if (more_follows && !push_deadline_.linked()) context_.gathering_timeouts.start(push_deadline_);
+    body_.forward(bytes, attempt_.connection());
+}
+
+void Request::push_body() {
+    if (attempt_.can_send()) attempt_.connection().stream().push();
+}
+
 void Request::send_body() {
     if (!attempt_.can_send()) return;
     body_.flush(attempt_.connection());
     if (state_ != State::complete || body_.has_unsent()) return;
+    attempt_.connection().stream().set_more_follows(false);
     body_.end(attempt_.connection());
     attempt_.end_request();
 }
@@ -486,7 +502,7 @@ void Request::update_deadline(bool progressed) {
     }
     evictable_.unlink();
     deadline_.cancel();
-    if (waiting_ == Waiting::first_bytes) context_.first_bytes_timeouts.start(deadline_);
+    if (waiting_ == Waiting::first_bytes) context_.gathering_timeouts.start(deadline_);
     if (waiting_ == Waiting::backend) context_.waits_before_spooling.start(deadline_);
     if (waiting_ == Waiting::disk) context_.upstream.progress_timeouts.start(deadline_);
     if (waiting_ == Waiting::memory) {

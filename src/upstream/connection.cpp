@@ -59,6 +59,7 @@ void Connection::begin_call(bool is_head, bool is_upgrade) {
     parser_.set_answering_upgrade(is_upgrade);
     parser_.set_answering_head(is_head);
     sent_before_call_ = stream_->sent();
+    stream_->note_drained();
     ++calls_;
     interim_replies_ = 0;
     state_ = State::busy;

@@ -1,5 +1,5 @@
-// A backend that does as little as it can: it discards each body, and answers 200 on every path.
-// After an upgrade it echoes whatever comes.
+// A backend that does as little as it can: it discards each body, and answers 200 on every path but the
+// one that hookgate's checks make up. After an upgrade it echoes whatever comes.
 
 #include <llhttp.h>
 
@@ -29,16 +29,17 @@ std::string make_body(size_t size) {
     return start + std::string(size - start.size() - end.size(), 'x') + end;
 }
 
-Replies make_replies(size_t size) {
-    const std::string head =
-        "HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: " + std::to_string(size) +
-        "\r\n";
+Replies make_replies(size_t size, const std::string& status = "200 OK") {
+    const std::string head = "HTTP/1.1 " + status +
+                             "\r\nContent-Type: application/json\r\nContent-Length: " + std::to_string(size) +
+                             "\r\n";
     const std::string rest = "\r\n" + make_body(size);
     return {head + rest, head + "Connection: close\r\n" + rest};
 }
 
 Replies post_replies;
 Replies check_replies;
+Replies missing_replies;
 bool closes = false;
 volatile std::sig_atomic_t stalls = 0;
 std::set<bench::Socket*> stalled;
@@ -46,7 +47,7 @@ std::set<bench::Socket*> stalled;
 class Caller : public bench::Socket {
 public:
     Caller(int descriptor, SSL_CTX* tls) : Socket(descriptor, tls) {
-        static const llhttp_settings_t settings{.on_message_complete = on_request};
+        static const llhttp_settings_t settings{.on_url = on_target, .on_message_complete = on_request};
         llhttp_init(&parser_, HTTP_REQUEST, &settings);
         parser_.data = this;
     }
@@ -63,6 +64,12 @@ private:
         }
     }
 
+    static int on_target(llhttp_t* parser, const char* text, size_t size) {
+        static_cast<Caller*>(parser->data)->is_made_up_ =
+            std::string_view(text, size).ends_with("no-such-path");
+        return 0;
+    }
+
     static int on_request(llhttp_t* parser) {
         auto& self = *static_cast<Caller*>(parser->data);
         self.is_upgraded_ = parser->upgrade != 0;
@@ -73,7 +80,9 @@ private:
                 "Sec-WebSocket-Accept: s3pPLMBiTxaQ9kYGzzhZRbK+xOo=\r\n\r\n");
             return 0;
         }
-        const Replies& replies = parser->method == HTTP_POST ? post_replies : check_replies;
+        const Replies& replies = self.is_made_up_              ? missing_replies
+                                 : parser->method == HTTP_POST ? post_replies
+                                                               : check_replies;
         const bool last = closes || llhttp_should_keep_alive(parser) == 0;
         self.send(last ? replies.closing : replies.keeping);
         if (last) self.finish();
@@ -84,6 +93,7 @@ private:
 
     llhttp_t parser_{};
     bool is_upgraded_ = false;
+    bool is_made_up_ = false;
 };
 
 void wake_if_told() {
@@ -101,6 +111,7 @@ int main(int count, char** arguments) {
     }
     post_replies = make_replies(std::stoul(arguments[2]));
     check_replies = make_replies(0);
+    missing_replies = make_replies(0, "404 Not Found");
     const std::string_view manner = arguments[3];
     closes = manner == "close";
     stalls = manner == "stall" ? 1 : 0;

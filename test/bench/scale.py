@@ -87,8 +87,8 @@ def many_sites(rig):
 
 def inject(trial):
     """Installations of every shape, with schemas that make up most of the text, as in real charts."""
-    lines = "".join(f"  field{number}:\n    type: string\n    description: {'Text ' * 12}\n" for number in range(300))
-    for count in (1, 40, 400):
+    lines = "".join(f"  field{number}:\n    type: string\n    description: {'Text ' * 12}\n" for number in range(600))
+    for count in (1, 25, 250):
         parts = [sample_text(SHAPES[number % len(SHAPES)], f"app{number}") +
                  f"\n---\napiVersion: example.com/v1\nkind: Schema\nmetadata: {{name: s{number}}}\nspec:\n{lines}"
                  for number in range(count)]

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -20,8 +21,8 @@ using Sites = std::vector<std::shared_ptr<SiteController>>;
 /// which is how a reload leaves alone whatever it does not change.
 class ComponentCache {
 public:
-    /// `on_change` comes at the end of each turn in which any part changed. In a dry run, no part writes
-    /// anything.
+    /// `on_change` comes at the end of each turn in which any part changed, or a little later if it is slow.
+    /// In a dry run, no part writes anything.
     ComponentCache(net::Loop& loop, issuer::Issuer::Mode mode, net::Callback on_change);
 
     /// Each carries on from the `running` site that shares a name with it, or is that site if nothing
@@ -46,32 +47,39 @@ public:
     void rescan_files() { files_.rescan(); }
 
 private:
+    /// Entries are found by a name first, so that thousands of sites do not each compare with all the others.
     template <class Key, class Component>
     struct Cache {
         template <class Make>
-        std::shared_ptr<Component> get(const Key& key, const Make& make);
-        std::shared_ptr<Component> add(const Key& key, std::shared_ptr<Component> component);
+        std::shared_ptr<Component> get(const std::string& name, const Key& key, const Make& make);
+        std::shared_ptr<Component> add(const std::string& name, const Key& key,
+                                       std::shared_ptr<Component> component);
 
-        std::vector<std::pair<Key, std::weak_ptr<Component>>> entries;
+        std::multimap<std::string, std::pair<Key, std::weak_ptr<Component>>> entries;
+        size_t size_after_sweep = 0;
     };
 
     net::Callback note_change();
+    void report_change();
     void attend_checks();
     std::shared_ptr<upstream::Endpoint> endpoint(const config::Backend& backend);
 
     net::Loop& loop_;
     issuer::Issuer::Mode mode_;
+    net::Callback on_change_;
     net::EndOfTurn changed_;
+    net::Timer pause_;
+    bool has_unreported_change_ = false;
     net::Wakeup check_requests_;
     net::ListenerLookup listeners_;
     certs::FileWatch files_;
     Spools spools_;
-    Cache<std::pair<std::string, config::Certificate>, certs::CertificateReloader> certificates_;
-    Cache<std::string, upstream::HostWatch> host_watches_;
+    Cache<config::Certificate, certs::CertificateReloader> certificates_;
+    Cache<std::monostate, upstream::HostWatch> host_watches_;
     Cache<config::Backend, upstream::Endpoint> endpoints_;
-    Cache<std::pair<std::string, config::Backend>, upstream::HealthChecker> health_checkers_;
+    Cache<config::Backend, upstream::HealthChecker> health_checkers_;
     Cache<std::tuple<config::KubeObject, config::Cluster, kube::Access>, kube::Watch> watches_;
-    Cache<std::pair<std::string, std::optional<config::KubeObject>>, certs::Exporter> exporters_;
+    Cache<std::optional<config::KubeObject>, certs::Exporter> exporters_;
 };
 
 }  // namespace hookgate::app

@@ -11,6 +11,9 @@ namespace hookgate::net {
 Descriptor open_socket(int family);
 
 void set_option(int socket, int level, int name, int value);
+/// For loopback, which has no congestion. Where the host uses BBR, its timers add a quarter to a large body's
+/// cost.
+void turn_off_pacing(int socket);
 
 /// What a socket holds in the kernel, with the kernel's own overhead. All 0 where it will not say.
 struct SocketMemory {

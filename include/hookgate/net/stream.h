@@ -68,6 +68,12 @@ public:
     /// How much more the kernel will take, within the loop's socket policy.
     /// After 0, on_room() follows.
     size_t room();
+    /// While more of a message is to follow, the kernel keeps back a segment that is not full, so that the
+    /// peer is woken less often. If the rest does not come, call push().
+    void set_more_follows(bool follows) { more_follows_ = follows; }
+    void push();
+    /// The peer has read all that was sent, so the kernel has as much room as it ever had.
+    void note_drained() { credit_ = std::max<size_t>(credit_, largest_credit_); }
     /// Sends now, and not at the end of the turn.
     void flush();
     bool flushed() const { return plain_out_.empty() && wire_out_.empty(); }
@@ -131,7 +137,10 @@ private:
     Instant mark_moved_;
     size_t credit_;                 ///< What the kernel is known to have room for.
     uint32_t unchecked_input_ = 0;  ///< Read since the receive buffer's size was last looked at.
+    uint32_t largest_credit_ = 0;
     int write_error_ = 0;
+    bool more_follows_ = false;
+    bool is_kept_back_ = false;
     bool wake_mark_lowered_ = false;
     bool paused_ = false;
     bool hung_up_ = false;

@@ -57,7 +57,7 @@ public:
     overload::Manager overload;
     upstream::Environment upstream;
     net::Deadlines body_timeouts;
-    net::Deadlines first_bytes_timeouts;
+    net::Deadlines gathering_timeouts;
     net::Deadlines waits_before_spooling;
     net::Mailbox mailbox;
     RequestIds request_ids;

@@ -136,6 +136,8 @@ private:
     bool move_to_best_backend();
     void keep_holding();
     void send_head();
+    void forward_body(std::string_view bytes);
+    void push_body();
     void send_body();
     void charge_for_waiting();
 
@@ -185,6 +187,7 @@ private:
     uint64_t received_at_renewal_ = 0;
 
     net::Deadline deadline_;
+    net::Deadline push_deadline_;
     net::EndOfTurn caller_update_;
     overload::Evictable evictable_;
 };
