@@ -18,7 +18,8 @@ from . import chart, distant, groups, promises, proxies, report, scale, spool, w
 from .rig import CORES, LOAD_CORES, Rig
 
 GROUPS = {group.__name__: group for group in (
-    groups.main, groups.wide, scale.scale, groups.latency, groups.idle, groups.flat, distant.distant, promises.promises,
+    groups.main, groups.wide, scale.scale, groups.latency, groups.idle, groups.flat, distant.distant,
+    promises.promises,
     spool.spool)}
 WORK = {"main": [*(each.name for each in workloads.MAIN), "memory"],
         "wide": [*(each.name for each in workloads.WIDE), "websocket", "start", "reload", "metrics"],

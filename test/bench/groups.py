@@ -124,14 +124,16 @@ def _websocket(rig, rounds):
             meter, messages = Meter(running.process), 0
             cpu, end = meter.cpu_seconds(), time.perf_counter() + rig.options.seconds
             while time.perf_counter() < end:
-                messages += sum(each.read(len(frame)) == frame for each in [each.send(frame) for each in sockets])
+                messages += sum(each.read(len(frame)) == frame
+                                for each in [each.send(frame) for each in sockets])
             return 1e6 * (meter.cpu_seconds() - cpu) / messages
 
     with rig.scene():
         _, backend = rig.backend()
         entrants = {each.name: rig.start(each, Setup(), backend) for each in rig.options.contenders
                     if each.role != "peer" or each.name.startswith("haproxy")}
-        return Row("websocket", "A WebSocket message and its echo, CPU µs", interleaved(rounds, entrants, take), 1.0)
+        return Row("websocket", "A WebSocket message and its echo, CPU µs",
+                   interleaved(rounds, entrants, take), 1.0)
 
 
 def _start(rig, rounds):

@@ -341,8 +341,10 @@ class Traefik(Contender):
                     "servers": [{"url": f"{setup.transport}://127.0.0.1:{place.backend}"}]}}},
                 "serversTransports": {
                     "hook": {"maxIdleConnsPerHost": MAX_CONNECTIONS, "rootCAs": [place.ca]}}},
-            "tls": {"stores": {"default": {"defaultCertificate": {"certFile": place.pair, "keyFile": place.pair}}},
-                    **({"options": {"default": clients}} if setup.client_certificates else {})}}, default=str))
+            "tls": {"stores": {"default": {"defaultCertificate": {"certFile": place.pair,
+                                                                  "keyFile": place.pair}}},
+                    **({"options": {"default": clients}} if setup.client_certificates else {})}},
+                                                      default=str))
         return [self.path, f"--entryPoints.hook.address=127.0.0.1:{place.port}",
                 f"--providers.file.filename={routes}", "--global.checkNewVersion=false",
                 "--global.sendAnonymousUsage=false",

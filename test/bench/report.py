@@ -36,7 +36,8 @@ class Row:
         if self.floor is not None:
             return self.figure(name) >= self.floor
         if self.required and (ratio := self.ratio(name, peers)) is not None:
-            return ratio >= (name == "static" and self.required_of_static or self.required) and not self.failed.get(name)
+            return ratio >= (name == "static" and self.required_of_static
+                             or self.required) and not self.failed.get(name)
 
 
 @dataclasses.dataclass

@@ -29,9 +29,11 @@ SITES = 5000
 def sites_command(contender, place, pairs):
     """Each site has a certificate of its own, and all have one backend."""
     if isinstance(contender, Hookgate):
-        sites = [{"name": name, "cert": pair, "backend": f"http://127.0.0.1:{place.backend}", "no_route_check": True}
+        sites = [{"name": name, "cert": pair, "backend": f"http://127.0.0.1:{place.backend}",
+                  "no_route_check": True}
                  for name, pair in pairs.items()]
-        return [contender.path, *flags(listen=f"127.0.0.1:{place.port}", probe_listen=f"127.0.0.1:{place.probe_port}",
+        return [contender.path,
+                *flags(listen=f"127.0.0.1:{place.port}", probe_listen=f"127.0.0.1:{place.probe_port}",
                                        config=replace_file(place.folder / "hookgate.toml", toml(site=sites)))]
     command = contender.command(Setup(), place)
     text = command[-1].read_text()
@@ -40,7 +42,8 @@ def sites_command(contender, place, pairs):
         text = text.replace(f"crt {place.pair}", f"crt-list {listed}")
     else:
         start, end = text.index("server {"), text.rindex("}")
-        servers = [text[start:end].replace(str(place.pair), str(pair)).replace("http2 on;", f"server_name {name};")
+        servers = [text[start:end].replace(str(place.pair), str(pair)).replace("http2 on;",
+                                                                               f"server_name {name};")
                    for name, pair in pairs.items()]
         others = "".join(servers[1:]).replace(f" backlog={MAX_CONNECTIONS}", "")
         text = f"{text[:start]} server_names_hash_max_size 32768; {servers[0]}{others}}}"
@@ -87,7 +90,8 @@ def many_sites(rig):
 
 def inject(trial):
     """Installations of every shape, with schemas that make up most of the text, as in real charts."""
-    lines = "".join(f"  field{number}:\n    type: string\n    description: {'Text ' * 12}\n" for number in range(600))
+    lines = "".join(f"  field{number}:\n    type: string\n    description: {'Text ' * 12}\n"
+                    for number in range(600))
     for count in (1, 25, 250):
         parts = [sample_text(SHAPES[number % len(SHAPES)], f"app{number}") +
                  f"\n---\napiVersion: example.com/v1\nkind: Schema\nmetadata: {{name: s{number}}}\nspec:\n{lines}"
@@ -95,27 +99,32 @@ def inject(trial):
         text, seconds = "\n---\n".join(parts).encode(), []
         for _ in range(3):
             start = time.perf_counter()
-            subprocess.run([BINARY.with_name("kubectl-hookgate"), "inject", "--image", IMAGE], input=text, check=True,
+            subprocess.run([BINARY.with_name("kubectl-hookgate"), "inject", "--image", IMAGE], input=text,
+                           check=True,
                            capture_output=True)
             seconds.append(time.perf_counter() - start)
-        yield f"`inject`, {count} webhooks in {len(text) / 1e6:.2f} MB, ms", 1000 * statistics.median(seconds), {}
+        yield f"`inject`, {count} webhooks in {len(text) / 1e6:.2f} MB, ms", 1000 * statistics.median(
+            seconds), {}
 
 
 def api_server(trial):
     """A dry-run create, which takes turns between a Go webhook that serves TLS and the same behind hookgate."""
     rig, folder, program_path = trial.rig, trial.certificates().path, trial.rig.new_folder() / "webhook"
-    subprocess.run([program("go"), "build", "-o", program_path, SOURCE.parents[1] / "node/webhook/main.go"], check=True,
+    subprocess.run([program("go"), "build", "-o", program_path, SOURCE.parents[1] / "node/webhook/main.go"],
+                   check=True,
                    env={**os.environ, "GOTOOLCHAIN": "local", "CGO_ENABLED": "0"})
     bare, plain = free_port(), free_port()
     for port, options in [(bare, [f"--cert-dir={folder}"]), (plain, [])]:
-        webhook = rig.spawn([program_path, f"--listen=127.0.0.1:{port}", *options], CORES, {"HOSTNAME": "the test backend"})
+        webhook = rig.spawn([program_path, f"--listen=127.0.0.1:{port}", *options], CORES,
+                            {"HOSTNAME": "the test backend"})
         webhook.wait_until(lambda: not refuses(port))
     proxy = trial.start(backend=f"http://127.0.0.1:{plain}", admission=True, route_method=None).wait_ready()
 
     own_cores = os.sched_getaffinity(0)
     os.sched_setaffinity(0, CORES)  # The API server inherits it.
     kube = trial.own(Kube(rig.new_folder())).start()
-    hooks = {name: trial.own(Webhook(kube, port, rig.ca.pem)) for name, port in [("bare", bare), ("gate", proxy.port)]}
+    hooks = {name: trial.own(Webhook(kube, port, rig.ca.pem)) for name,
+             port in [("bare", bare), ("gate", proxy.port)]}
     connection = trial.own(kube.connect())
 
     def take(hook):

@@ -53,7 +53,8 @@ def intake(trial):
     rig, rounds = trial.rig, trial.rig.options.rounds or 5
     proxy = serve(trial, settings(trial, free_port()))
     samples = [measure(rig, INTAKE, proxy, target(proxy.port)) for _ in range(rounds)]
-    yield "8 KB from 100 callers: stored each second", statistics.median(s.rate for s in samples), {"floor": 5000}
+    yield "8 KB from 100 callers: stored each second", statistics.median(s.rate
+                                                                         for s in samples), {"floor": 5000}
     yield "Of those, failed", sum(sample.failed for sample in samples), {"bound": 0}
     yield "Their p99, ms", statistics.median(sample.p99_ms for sample in samples), {}
     yield "What the disk alone allows each second", disk_rate(rig.new_folder()), {}
@@ -68,17 +69,20 @@ def intake(trial):
         quiet.append(other_p99())
         with rig.scene():
             # The callers start one after another, so that their calls come evenly and not in volleys.
-            rig.spawn([*h2load(rig, INTAKE, target(proxy.port)), "--clients=100", "--rate=1", "--rate-period=1ms",
+            rig.spawn([*h2load(rig, INTAKE, target(proxy.port)), "--clients=100", "--rate=1",
+                       "--rate-period=1ms",
                        "--rps=50", "--requests=100000"], LOAD_CORES)
             time.sleep(SETTLE / 2)
             loaded.append(other_p99())
     yield "Another path's p99, ms", statistics.median(quiet), {}
-    yield "Its rise at 5,000 stored each second, ms", statistics.median(loaded) - statistics.median(quiet), {"bound": 1}
+    yield "Its rise at 5,000 stored each second, ms", statistics.median(loaded) - statistics.median(quiet), {
+        "bound": 1}
 
 
 def fill(rig, proxy, count, body):
     work = Workload("", "", body=body, streams=100)
-    subprocess.run([*h2load(rig, work, target(proxy.port)), f"--clients={min(count, 10)}", f"--requests={count}"],
+    subprocess.run([*h2load(rig, work, target(proxy.port)), f"--clients={min(count, 10)}",
+                    f"--requests={count}"],
                    check=True, stdout=subprocess.DEVNULL)
     assert proxy.metric("spool_waiting") == count
 
@@ -92,7 +96,8 @@ def depth(trial):
         assert proxy.stop() == 0
         start = time.perf_counter()
         proxy = serve(trial, file)
-        yield f"{count:,} waiting: from start to ready, ms", 1000 * (time.perf_counter() - start), {"bound": 1000}
+        yield f"{count:,} waiting: from start to ready, ms", 1000 * (time.perf_counter() - start), {
+            "bound": 1000}
         assert proxy.call().status == 202
         time.sleep(3 * SETTLE)
         memory[count] = Meter(proxy).private_kib()
@@ -107,7 +112,8 @@ def draining(trial):
     seconds_until(lambda: proxy.metric("spool_waiting") < count)
     start, left = time.perf_counter(), proxy.metric("spool_waiting")
     proxy.wait_until(lambda: proxy.metric("spool_waiting") == 0, timeout=300)
-    yield "8 KB to a receiver that takes no time: delivered each second", left / (time.perf_counter() - start), {}
+    yield "8 KB to a receiver that takes no time: delivered each second", left / (
+        time.perf_counter() - start), {}
 
 
 def outage(rig):
@@ -119,7 +125,8 @@ def outage(rig):
                 continue
             folder = rig.new_folder() / "octokit"
             receiver = scene.enter_context(Receiver("octokit", folder)).wait_listening()
-            place = Place(rig.new_folder(), rig.write_pair(rig.identity("ecdsa")), rig.ca_file, str(receiver.port))
+            place = Place(rig.new_folder(), rig.write_pair(rig.identity("ecdsa")), rig.ca_file,
+                          str(receiver.port))
             setup = Setup(spool=True)
             rig.spawn(contender.command(setup, place), CORES, contender.environment(setup, place))
             entrants[contender.name] = place.port, receiver, folder
@@ -143,8 +150,10 @@ def outage(rig):
         in_order = {name: [sum(run == label for run, label in zip(each.runs, labels))]
                     for name, each in receivers.items()}
         others = {name: [len(each.runs) - in_order[name][0]] for name, each in receivers.items()}
-    return Table("spool-outage", f"Octokit is down for {OUTAGE_SECONDS} s, at {OUTAGE_RATE} deliveries a second", [
-        Row("spool-lost", f"Lost, of {len(labels):,}", {name: [len(labels) - n] for name, [n] in in_order.items()},
+    return Table("spool-outage",
+                 f"Octokit is down for {OUTAGE_SECONDS} s, at {OUTAGE_RATE} deliveries a second", [
+        Row("spool-lost", f"Lost, of {len(labels):,}",
+            {name: [len(labels) - n] for name, [n] in in_order.items()},
             bound=0),
         Row("spool-wrong", "Repeated, out of order or not verified", others, bound=0)])
 

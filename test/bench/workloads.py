@@ -97,7 +97,8 @@ WIDE = [
     Workload("admission-log", "Access log, with each admission's fields", body=6 * KB,
              setup=Setup(access_log=True, admission=True)),
     Workload("spool-up", "A spool, with the receiver up", setup=Setup(spool=True)),
-    Workload("passthrough", "Passthrough, 5 KB", body=5 * KB, setup=Setup(transport="https", passthrough=True)),
+    Workload("passthrough", "Passthrough, 5 KB", body=5 * KB,
+             setup=Setup(transport="https", passthrough=True)),
     Workload("passthrough-1mb", "Passthrough, 1 MB", body=MB, connections=8,
              setup=Setup(transport="https", passthrough=True)),
 ]

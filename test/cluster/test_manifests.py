@@ -93,7 +93,8 @@ def test_ingress_with_a_spool_gives_it_a_claimed_volume(kube):
     objects = pods.render("ingress-spool")
     spec = pods.only(objects, "StatefulSet")["spec"]
     pod, [claim] = spec["template"]["spec"], spec["volumeClaimTemplates"]
-    [mount] = [each for each in pod["containers"][0]["volumeMounts"] if each["name"] == claim["metadata"]["name"]]
+    [mount] = [each for each in pod["containers"][0]["volumeMounts"]
+               if each["name"] == claim["metadata"]["name"]]
     settings = pods.only(objects, "ConfigMap")
     assert f'spool = "{mount["mountPath"]}/' in settings["data"]["hookgate.toml"]
     assert {"name": "settings", "configMap": {"name": settings["metadata"]["name"]}} in pod["volumes"]

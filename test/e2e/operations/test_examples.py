@@ -102,7 +102,9 @@ def test_test_host(hookgate, backend, tmp_path):
 def test_spool(hookgate, backend, tmp_path, certs):
     backend.stop()
     proxy = hookgate.serve(config=moved("spool.toml", tmp_path, {
-        "/etc/hookgate/tls": certs.path, "/var/lib/hookgate": tmp_path, "http://127.0.0.1:8080": backend.url}))
-    assert [proxy.call(target=target, body=b"event").status for target in ["/webhook", "/other"]] == [202, 404]
+        "/etc/hookgate/tls": certs.path, "/var/lib/hookgate": tmp_path,
+        "http://127.0.0.1:8080": backend.url}))
+    assert [proxy.call(target=target, body=b"event").status for target in ["/webhook", "/other"]] == [202,
+                                                                                                      404]
     backend.start(["/webhook"])
     proxy.wait_until(lambda: [call.body for call in backend.calls] == [b"event"])

@@ -1,8 +1,6 @@
 """SIGUSR2 hands both ports to the binary that is now on disk."""
 
-import os
 import signal
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest

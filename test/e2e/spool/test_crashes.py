@@ -71,7 +71,8 @@ def test_after_kills_each_stored_call_is_delivered_once_or_parked(hookgate, back
 
 def test_a_trace_shows_the_sync_before_each_202_and_before_each_sending(outage, backend, tmp_path):
     trace = tmp_path / "trace"
-    strace = [program("strace"), "-Dfyy", "-s5000", "-o", trace, "--trace=pwrite64,fsync,fdatasync,%network,write"]
+    strace = [program("strace"), "-Dfyy", "-s5000", "-o", trace,
+              "--trace=pwrite64,fsync,fdatasync,%network,write"]
     proxy = outage(wrapper=strace, popen={"env": {"ASAN_OPTIONS": "detect_leaks=0"}})
     connection = proxy.connect()
     store(connection, b"before the count", *[b"body-%02d" % number for number in range(20)])
@@ -88,7 +89,8 @@ def test_a_trace_shows_the_sync_before_each_202_and_before_each_sending(outage, 
             written.update(re.findall(r"body-(\d\d)", line))
         elif re.search(r"sync\(.*spool.db-wal>\) += 0|sync resumed>\) += 0", line):
             synced, has_new_sync = set(written), True
-        elif written and replies < 20 and re.search(rf"(send|write)\w*\(\d+<TCP:\[[\d.]+:{proxy.port}->", line):
+        elif written and replies < 20 and re.search(rf"(send|write)\w*\(\d+<TCP:\[[\d.]+:{proxy.port}->",
+                                                    line):
             assert f"{replies:02}" in synced, line
             replies += 1
         elif re.search(rf"(send|write)\w*\(.*->[\d.]+:{backend.port}\]>.*POST /validate", line):

@@ -60,7 +60,8 @@ def test_past_the_size_limit_callers_get_503_and_nothing_is_harmed(outage, backe
 def test_a_body_of_unknown_length_cannot_pass_the_limit(outage, spool):
     proxy = outage(spool_max_size="1MiB")
     chunks = b"".join([b"%x\r\n%s\r\n" % (64 * KIB, b"x" * 64 * KIB)] * 20) + b"0\r\n\r\n"
-    connection = proxy.connect().send(b"POST /validate HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n")
+    connection = proxy.connect().send(
+        b"POST /validate HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n")
     assert connection.send(chunks).read_reply().status == 503
     proxy.wait_until(lambda: proxy.metric("spool_bytes") < 100 * KIB)
 
@@ -133,13 +134,15 @@ DAMAGE = {
     "not a database": (lambda spool: spool.file.write_text("notes\n" * 999), "it is not a SQLite database"),
     "cut short": (lambda spool: os.truncate(spool.file, 20 * KIB), "it is damaged"),
     "a page of noise": (lambda spool: overwrite(spool.file, 20 * KIB, b"\xff" * 4 * KIB), "it is damaged"),
-    "newer": (lambda spool: spool.execute("PRAGMA user_version = 2"), "a newer hookgate wrote it, in format 2"),
+    "newer": (lambda spool: spool.execute("PRAGMA user_version = 2"),
+              "a newer hookgate wrote it, in format 2"),
     "another program's": (lambda spool: spool.execute("PRAGMA application_id = 0"), "another program's"),
 }
 
 
 @pytest.mark.parametrize("harm, words", DAMAGE.values(), ids=DAMAGE)
-def test_a_damaged_or_newer_file_is_left_alone_and_calls_still_pass(outage, hookgate, backend, spool, harm, words):
+def test_a_damaged_or_newer_file_is_left_alone_and_calls_still_pass(outage, hookgate, backend, spool, harm,
+                                                                    words):
     proxy = outage()
     store(proxy, b"event" * 10 * KIB)
     assert proxy.stop() == 0
@@ -230,7 +233,8 @@ def test_format_1_opens_whole(hookgate, backend, spool):
     with contextlib.closing(sqlite3.connect(spool.file)) as database:
         assert database.execute("PRAGMA user_version").fetchone() == (1,)
     assert [(entry["state"], entry["cause"], entry["delivery_id"]) for entry in spool.list()] == [
-        ("parked", "refused", "d1"), ("sending", None, "d2"), ("waiting", None, "d3"), ("waiting", None, "d4")]
+        ("parked", "refused", "d1"), ("sending", None, "d2"), ("waiting", None, "d3"),
+        ("waiting", None, "d4")]
 
     hookgate.serve(spool=spool.path, spool_max_age="3650d")
     assert [entry["cause"] for entry in spool.wait_states("parked", "parked")] == ["refused", "interrupted"]

@@ -44,7 +44,8 @@ def test_a_reload_may_name_a_backend_that_is_not_up_yet(hookgate, settings, site
     wait_bodies(other.start(), b"1")
 
 
-def test_deliveries_follow_their_targets_when_paths_and_names_change(hookgate, settings, site, backend, spool):
+def test_deliveries_follow_their_targets_when_paths_and_names_change(hookgate, settings, site, backend,
+                                                                     spool):
     proxy = hookgate.serve(config=settings.write(**site, backend=backend.url))
     for target in ["/a/1", "/ab", "/a?2", "/a"]:
         store(proxy, target.encode(), target=target)
@@ -68,7 +69,8 @@ def test_a_new_prefix_takes_its_share_of_a_long_queue_in_order(hookgate, setting
     proxy.wait_metric("spool_waiting", 250)
 
 
-def test_a_path_that_gives_up_its_spool_hands_no_delivery_to_another(hookgate, settings, site, backend, spool):
+def test_a_path_that_gives_up_its_spool_hands_no_delivery_to_another(hookgate, settings, site, backend,
+                                                                     spool):
     path = {"prefix": "/a", "backend": "http://127.0.0.1:1"}
     proxy = hookgate.serve(config=settings.write(**site, backend=backend.start(["/a"]).url, path=[path]))
     store(proxy, b"1", target="/a")
@@ -81,7 +83,8 @@ def test_a_retry_goes_to_the_path_that_now_has_its_target(hookgate, settings, si
     store(proxy, b"1", target="/a")
     spool.execute("UPDATE deliveries SET state = 'parked'")
     other = own(Backend()).start(["/a"])
-    settings.reload(proxy, **site, backend=backend.start(["/a"]).url, path=[{"prefix": "/a", "backend": other.url}])
+    settings.reload(proxy, **site, backend=backend.start(["/a"]).url,
+                    path=[{"prefix": "/a", "backend": other.url}])
     spool.json("retry", 1)
     wait_bodies(other, b"1")
     assert not backend.calls
@@ -90,11 +93,13 @@ def test_a_retry_goes_to_the_path_that_now_has_its_target(hookgate, settings, si
 def test_a_site_with_no_name_becomes_none_of_several(hookgate, settings, site, backend, spool):
     proxy = hookgate.serve(config=settings.write(**site, backend=backend.url))
     store(proxy, b"1")
-    settings.reload(proxy, site=[{**site, "name": name, "backend": backend.url} for name in ["localhost", HOST]])
+    settings.reload(proxy,
+                    site=[{**site, "name": name, "backend": backend.url} for name in ["localhost", HOST]])
     assert spool.wait_states("parked")[0]["cause"] == "unrouted"
 
 
-def test_another_site_gets_the_deliveries_only_when_told_to(hookgate, settings, site, backend, spool, ca, certs):
+def test_another_site_gets_the_deliveries_only_when_told_to(hookgate, settings, site, backend, spool, ca,
+                                                            certs):
     certs.swap_symlink(ca.issue(names=[HOST, "other.example"]))
     proxy = hookgate.serve(config=settings.write(**site, name=HOST, backend=backend.url))
     store(proxy, b"1")
@@ -130,7 +135,8 @@ def test_a_path_can_do_without_its_sites_spool(hookgate, settings, site, backend
     assert [proxy.call(target=target).status for target in ["/a", "/b"]] == [202, 503]
 
 
-def test_a_second_process_on_the_folder_is_an_error(outage, hookgate, settings, site, backend, spool, tmp_path):
+def test_a_second_process_on_the_folder_is_an_error(outage, hookgate, settings, site, backend, spool,
+                                                    tmp_path):
     first = outage()
     (tmp_path / "link").symlink_to(spool.path)
     second = hookgate.spawn(spool=tmp_path / "link")
@@ -215,8 +221,10 @@ def test_a_delivery_in_flight_at_a_kill_is_parked(outage, hookgate, backend, spo
 
 @pytest.mark.parametrize("options, words", [
     ({"admission": True}, "needs an admission webhook's own reply"),
-    ({"webhook_config": "validating/a", "kube_api": "https://127.0.0.1:1"}, "needs an admission webhook's own reply"),
-    ({"passthrough": True, "cert_dir": None, "backend": "https://127.0.0.1:1"}, "cannot read what callers send"),
+    ({"webhook_config": "validating/a", "kube_api": "https://127.0.0.1:1"},
+     "needs an admission webhook's own reply"),
+    ({"passthrough": True, "cert_dir": None, "backend": "https://127.0.0.1:1"},
+     "cannot read what callers send"),
     ({"spool": None, "spool_max_age": "1h"}, "there is no spool to limit"),
 ], ids=["admission", "webhook-config", "passthrough", "a limit alone"])
 def test_settings_that_cannot_work_are_refused(hookgate, spool, options, words):

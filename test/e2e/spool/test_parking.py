@@ -20,7 +20,8 @@ def fails_on(body, failure):
 
 
 @pytest.mark.parametrize("failure, cause, reason", [
-    (lambda call, wire: reply(401, b"bad signature\nmore"), "refused", "the receiver answered 401: bad signature"),
+    (lambda call, wire: reply(401, b"bad signature\nmore"), "refused",
+     "the receiver answered 401: bad signature"),
     (lambda call, wire: reply(503), "refused", "the receiver answered 503"),
     (lambda call, wire: reply(302), "refused", "the receiver answered 302"),
     (lambda call, wire: reply(404), "refused", "the receiver answered 404"),
@@ -115,7 +116,8 @@ def test_a_command_says_which_deliveries_it_could_not_change(outage, backend, sp
     store(outage(), b"1", b"2")
     backend.start(routes=()).route("/validate", pause := Pause())
     spool.wait_states("sending", "waiting")
-    for words, message in [(["drop", 1], "delivery 1 is being sent"), (["retry", 2], "delivery 2 is not parked"),
+    for words, message in [(["drop", 1], "delivery 1 is being sent"),
+                           (["retry", 2], "delivery 2 is not parked"),
                            (["show", 9], "no delivery 9"), (["drop", 9, 2], "no delivery 9")]:
         result = spool.run(*words)
         assert result.returncode == 1 and message in result.stderr, result
