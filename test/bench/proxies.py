@@ -213,6 +213,7 @@ class Nginx(Contender):
         folders = "\n".join(f"{kind}_temp_path {place.folder}/{kind};"
                             for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
         trust = f"proxy_ssl_verify on; proxy_ssl_trusted_certificate {place.ca}; proxy_ssl_name localhost;"
+        zone = "limit_req_zone $binary_remote_addr zone=callers:1m rate=1000000r/s;"
         host = "unix" if setup.transport == "unix" else "127.0.0.1"
         clients = f"ssl_client_certificate {place.ca}; ssl_verify_client on;"
         return [self.path, "-e", "stderr", "-p", place.folder, "-c", place.write("nginx.conf", f"""
@@ -225,7 +226,7 @@ class Nginx(Contender):
             http {{
                 access_log {f"{place.folder}/access.log" if setup.access_log else "off"};
                 {folders}
-                {only(setup.rate_limit, "limit_req_zone $binary_remote_addr zone=callers:1m rate=1000000r/s;")}
+                {only(setup.rate_limit, zone)}
                 upstream hook {{
                     {only(place.more_backends, "least_conn;")}
                     {" ".join(f"server {host}:{each};" for each in place.backends)}

@@ -32,9 +32,9 @@ def sites_command(contender, place, pairs):
         sites = [{"name": name, "cert": pair, "backend": f"http://127.0.0.1:{place.backend}",
                   "no_route_check": True}
                  for name, pair in pairs.items()]
-        return [contender.path,
-                *flags(listen=f"127.0.0.1:{place.port}", probe_listen=f"127.0.0.1:{place.probe_port}",
-                                       config=replace_file(place.folder / "hookgate.toml", toml(site=sites)))]
+        config = replace_file(place.folder / "hookgate.toml", toml(site=sites))
+        return [contender.path, *flags(config=config, listen=f"127.0.0.1:{place.port}",
+                                       probe_listen=f"127.0.0.1:{place.probe_port}")]
     command = contender.command(Setup(), place)
     text = command[-1].read_text()
     if isinstance(contender, Haproxy):
@@ -94,7 +94,7 @@ def inject(trial):
                     for number in range(600))
     for count in (1, 25, 250):
         parts = [sample_text(SHAPES[number % len(SHAPES)], f"app{number}") +
-                 f"\n---\napiVersion: example.com/v1\nkind: Schema\nmetadata: {{name: s{number}}}\nspec:\n{lines}"
+                 f"\n---\napiVersion: example/v1\nkind: Schema\nmetadata: {{name: s{number}}}\nspec:\n{lines}"
                  for number in range(count)]
         text, seconds = "\n---\n".join(parts).encode(), []
         for _ in range(3):
@@ -108,7 +108,7 @@ def inject(trial):
 
 
 def api_server(trial):
-    """A dry-run create, which takes turns between a Go webhook that serves TLS and the same behind hookgate."""
+    """Dry-run creates take turns between a Go webhook with its own TLS and the same behind hookgate."""
     rig, folder, program_path = trial.rig, trial.certificates().path, trial.rig.new_folder() / "webhook"
     subprocess.run([program("go"), "build", "-o", program_path, SOURCE.parents[1] / "node/webhook/main.go"],
                    check=True,

@@ -150,11 +150,10 @@ def outage(rig):
         in_order = {name: [sum(run == label for run, label in zip(each.runs, labels))]
                     for name, each in receivers.items()}
         others = {name: [len(each.runs) - in_order[name][0]] for name, each in receivers.items()}
-    return Table("spool-outage",
-                 f"Octokit is down for {OUTAGE_SECONDS} s, at {OUTAGE_RATE} deliveries a second", [
-        Row("spool-lost", f"Lost, of {len(labels):,}",
-            {name: [len(labels) - n] for name, [n] in in_order.items()},
-            bound=0),
+    lost = {name: [len(labels) - count] for name, [count] in in_order.items()}
+    title = f"Octokit is down for {OUTAGE_SECONDS} s, at {OUTAGE_RATE} deliveries a second"
+    return Table("spool-outage", title, [
+        Row("spool-lost", f"Lost, of {len(labels):,}", lost, bound=0),
         Row("spool-wrong", "Repeated, out of order or not verified", others, bound=0)])
 
 

@@ -53,6 +53,7 @@ def test_package(installed, tmp_path):
     for name in FILES:
         assert any((installed.path / prefix / name).is_file() for prefix in ("usr", "")), name
     assert installed.run("/usr/share/hookgate/helm/post-render --help").startswith("Add hookgate")
+    assert "has not been chosen" in (installed.path / "usr/share/doc/hookgate/copyright").read_text()
     manual = installed.run("man --warnings hookgate")
     assert "--cert-dir FOLDER" in manual and "troff:" not in manual
     assert tells_the_story(demonstration(installed, "hookgate"), tmp_path / "log")
