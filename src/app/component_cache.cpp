@@ -90,6 +90,7 @@ void ComponentCache::report_change() {
     attend_checks();
     on_change_();
     const Duration work = std::chrono::floor<Duration>(thread_cpu_time() - before);
+    uv_update_time(loop_.uv());
     if (work > Duration(0)) pause_.start(std::min(pause_for_each_unit_of_work * work, longest_pause));
 }
 

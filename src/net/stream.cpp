@@ -274,7 +274,8 @@ void Stream::send() {
     const size_t count = std::max<ssize_t>(result, 0);
     sent_ += count;
     if (count > 0) is_kept_back_ = more_follows_;
-    if (wire_out_.size() > count + large_piece && credit_ > count + large_piece)
+    if (wire_out_.size() > count + large_piece && credit_ > count + large_piece &&
+        room_in_kernel() > large_piece)
         begin_socket_memory_backoff(loop());
     if (count >= least_room && account() != nullptr) account_->add_sent(count);
     credit_ -= std::min(credit_, count);

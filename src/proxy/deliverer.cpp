@@ -102,11 +102,8 @@ void Deliverer::on_chosen(const Result<std::optional<Store::Next>>& next) {
     }
 
     delivery_ = **next;
+    if (reroute_if_moved()) return pause(shortest_pause);
     const std::string_view target = http::path_of(delivery_.summary.target);
-    if (site_->path_for(target) != path) {
-        queue_->spool.reroute();
-        return pause(shortest_pause);
-    }
     const upstream::RouteView* const known = path->backends.front()->view->route_for(target);
     const upstream::Route::Id route = known != nullptr ? known->id : upstream::Route::none;
     const std::shared_ptr<upstream::Backend>& backend = choose_backend(*path, route);
@@ -114,6 +111,15 @@ void Deliverer::on_chosen(const Result<std::optional<Store::Next>>& next) {
     enter(State::connecting);
     replay_ = net::make_owned<Replay>(context_, path->settings, backend, route, delivery_.summary,
                                       static_cast<Source&>(*this));
+}
+
+/// Whether a reload has given the delivery's target to another path.
+bool Deliverer::reroute_if_moved() {
+    const VirtualHost::Path* const path =
+        site_ ? site_->path_for(http::path_of(delivery_.summary.target)) : nullptr;
+    if (path != nullptr && path->queue == queue_) return false;
+    queue_->spool.reroute();
+    return true;
 }
 
 void Deliverer::wait_for_route(const upstream::Backend& backend, upstream::Route::Id route) {
@@ -187,6 +193,7 @@ void Deliverer::record(const Replay::Outcome& outcome) {
             case Kind::parked: return store.park(claim, outcome.cause, outcome.reason);
         }
     }});
+    if (outcome.kind == Kind::not_delivered) reroute_if_moved();
 }
 
 /// Deliveries go one at a time, so a receiver that served several at once may never catch up.

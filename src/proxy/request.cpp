@@ -178,7 +178,7 @@ std::optional<Refusal> Request::route() {
     if (path.backend_timeout) attempt_.set_timeout(*path.backend_timeout);
     largest_body_ = path.body_size.value_or(largest_body_);
     if (target->path.queue && can_be_spooled(head_.method))
-        spool_ = {target->path.queue, path.spool_max_size};
+        spool_ = {target->path.queue, path.spool_max_size, site_->view->settings};
     note_review(target->route);
     if (head_.length <= largest_body_) return std::nullopt;
     context_.hit(Limit::body_size);
@@ -373,6 +373,11 @@ void Request::end_spooling() {
     spool_writer_->finish(head_for_spool(head_, forwarding(body_.received(), false), origin_,
                                          context_.settings(), attempt_.backend().settings()));
     update_deadline();
+}
+
+void Request::on_spool_end(const Refusal& reply) {
+    if (spool_.chosen_under != site_->view->settings) spool_.queue->spool.reroute();
+    refuse(reply);
 }
 
 // To the caller

@@ -250,7 +250,10 @@ std::optional<Problem> Spool::commit(std::span<const Job> jobs) {
 bool Spool::keep_up() {
     std::optional<Upkeep::Step> step;
     attempt([&] {
-        if (store_->database().has_changed_elsewhere()) recount_all();
+        if (store_->database().has_changed_elsewhere()) {
+            recount_all();
+            reroute();  // A delivery that is retried may have been stored under earlier settings.
+        }
         step = upkeep_.next_step(*store_, open_queues_);
         if (!step && has_log_ && Clock::now() - last_commit_ >= quiet_before_emptying_log)
             has_log_ = !store_->database().empty_log();

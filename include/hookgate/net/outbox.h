@@ -21,7 +21,7 @@ public:
     void borrow(std::string_view bytes) { loans_.push_back({own_.size(), bytes}); }
 
     /// One system call, whose result and errno it leaves to the caller.
-    ssize_t send(int socket, int flags) const;
+    ssize_t send(int socket, int flags = 0) const;
     /// Drops the first `count` bytes, and copies whatever remains of borrowed ones.
     void consume(size_t count);
     void clear();

@@ -46,6 +46,7 @@ private:
     const VirtualHost::Path* open_path() const;
     void choose();
     void on_chosen(const Result<std::optional<spool::Store::Next>>& next);
+    bool reroute_if_moved();
     void wait_for_route(const upstream::Backend& backend, upstream::Route::Id route);
     void on_claimed(Result<std::optional<spool::Store::Content>> content);
     void record(const Replay::Outcome& outcome);

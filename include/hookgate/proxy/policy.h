@@ -43,6 +43,8 @@ struct Target {
 struct SpoolTarget {
     std::shared_ptr<spool::Queue> queue;
     uint64_t max_size = 0;
+    std::shared_ptr<const config::Site>
+        chosen_under;  ///< A reload may give the call's target to another path.
 };
 
 /// Other methods ask for something, and a 202 would not give it.

@@ -124,7 +124,7 @@ private:
     bool holds_memory() const override { return body_.is_large(); }
 
     void on_spool_progress() override { update_caller(); }
-    void on_spool_end(const Refusal& reply) override { refuse(reply); }
+    void on_spool_end(const Refusal& reply) override;
 
     std::string_view id() const;
     Forwarding forwarding(std::optional<uint64_t> length, bool is_upgrade) const;

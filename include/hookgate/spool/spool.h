@@ -43,7 +43,7 @@ public:
     std::vector<const Queue*> queues() const;
     /// Null while another process may have other settings.
     void set_routes(Routes routes);
-    /// A delivery was found in the wrong queue.
+    /// Some delivery may be in the wrong queue.
     void reroute();
     /// While it is, no delivery may start. Each queue hears when that is over.
     bool is_rerouting() const { return is_rerouting_; }

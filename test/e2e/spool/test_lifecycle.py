@@ -78,16 +78,18 @@ def test_a_path_that_gives_up_its_spool_hands_no_delivery_to_another(hookgate, s
     assert spool.wait_states("parked")[0]["cause"] == "unrouted" and not backend.calls
 
 
-def test_a_retry_goes_to_the_path_that_now_has_its_target(hookgate, settings, site, backend, spool, own):
+def test_what_waits_only_after_a_reload_goes_to_the_new_path(hookgate, settings, site, backend, spool, own):
     proxy = hookgate.serve(config=settings.write(**site, backend=backend.url))
-    store(proxy, b"1", target="/a")
+    store(proxy, b"retried", target="/a")
     spool.execute("UPDATE deliveries SET state = 'parked'")
+    unfinished = Http1(proxy).begin(target="/a", length=100 * KIB).send(b"x" * 99 * KIB)
+    proxy.wait_until(lambda: proxy.metric("spool_bytes") > 100 * KIB)
     other = own(Backend()).start(["/a"])
-    settings.reload(proxy, **site, backend=backend.start(["/a"]).url,
-                    path=[{"prefix": "/a", "backend": other.url}])
+    settings.reload(proxy, **site, backend=backend.url, path=[{"prefix": "/a", "backend": other.url}])
     spool.json("retry", 1)
-    wait_bodies(other, b"1")
-    assert not backend.calls
+    wait_bodies(other, b"retried")
+    assert unfinished.send(b"x" * KIB).reply().status == 202
+    wait_bodies(other, b"retried", b"x" * 100 * KIB)
 
 
 def test_a_site_with_no_name_becomes_none_of_several(hookgate, settings, site, backend, spool):
