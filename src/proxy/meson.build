@@ -9,6 +9,7 @@ sources += files(
   'request.cpp',
   'request_body.cpp',
   'request_id.cpp',
+  'request_spooling.cpp',
   'review_reader.cpp',
   'snapshot.cpp',
   'spool_writer.cpp',

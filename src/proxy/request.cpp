@@ -21,7 +21,6 @@ constexpr size_t least_movement = 1 * KiB;
 
 constexpr Refusal too_large{413, "the body is too large"};
 constexpr Refusal too_slow{408, "the request came too slowly"};
-constexpr Refusal not_ready{503, "the backend is not ready"};
 constexpr Refusal queue_full{503, "too many calls are waiting for the backend"};
 constexpr Refusal backend_failed{502, "the backend failed, and may have acted on the call"};
 constexpr Refusal backend_too_slow{504, "the backend did not answer in time, and may have acted on the call"};
@@ -243,7 +242,7 @@ void Request::keep_holding() {
                          now - began_ >= longest_hold(head_.target).value_or(Duration::max());
     if (is_over)
         return spool_or_refuse(attempt_.route() != nullptr ? route_not_ready(attempt_.route()->route)
-                                                           : not_ready);
+                                                           : backend_not_ready);
     if (readiness != Readiness::checking) attempt_.request_check();
 }
 
@@ -312,7 +311,7 @@ void Request::on_request_room() {
 void Request::on_fault(Attempt::Fault fault) {
     switch (fault) {
         case Attempt::Fault::queue_full: return spool_or_refuse(queue_full);
-        case Attempt::Fault::never_connected: return spool_or_refuse(not_ready);
+        case Attempt::Fault::never_connected: return spool_or_refuse(backend_not_ready);
         case Attempt::Fault::backend_failed:
             // At once, or what was written in this turn could make the reply look whole.
             refuse(backend_failed);
@@ -320,64 +319,11 @@ void Request::on_fault(Attempt::Fault fault) {
         case Attempt::Fault::timed_out: return refuse(backend_too_slow);
         case Attempt::Fault::not_delivered: break;
     }
-    if (!body_.rewind() || ++times_resent_ > most_resends) return spool_or_refuse(not_ready);
+    if (!body_.rewind() || ++times_resent_ > most_resends) return spool_or_refuse(backend_not_ready);
     site_->stats().resent_calls.add();
     was_sent_ = false;
     reply_paused_ = false;
     dispatch();
-}
-
-// To the spool
-
-/// While a check is under way the call waits a moment, since the receiver's own reply is worth more than a
-/// 202.
-bool Request::belongs_in_spool() const {
-    if (!spool_.queue) return false;
-    const Readiness readiness = attempt_.readiness();
-    return spool_.queue->has_backlog() || readiness == Readiness::lost || readiness == Readiness::absent ||
-           attempt_.backend().view->is_silent;
-}
-
-/// For a call that no handler has seen.
-void Request::spool_or_refuse(const Refusal& refusal) {
-    spool_.queue&& body_.whole() ? begin_spooling() : refuse(refusal);
-}
-
-void Request::begin_spooling() {
-    const std::optional<std::string_view> received = body_.whole();
-    if (!received) return refuse(not_ready);
-    attempt_.cancel();
-    was_sent_ = reply_paused_ = false;
-    record_.set_held(false);
-    const Ip caller = client_address(head_, origin_, context_.settings()).value_or(origin_.address);
-    spool_writer_ = net::make_owned<SpoolWriter>(
-        context_, spool_,
-        spool::Summary{head_.method, head_.target, caller.text(), std::string(id()),
-                       std::string(delivery_id(head_)), 0, spool::timestamp_now()},
-        body_.length(), static_cast<SpoolWriter::Owner&>(*this));
-    spool_writer_->append(*received);
-    body_.discard();
-    if (state_ == State::complete) return end_spooling();
-    state_ = State::spooling;
-    update_deadline();
-    caller_update_.schedule();
-}
-
-void Request::add_spooled(std::string_view bytes) {
-    if (spool_writer_->append(bytes) || !caller_.shares_connection()) return;
-    context_.hit(Limit::buffer_memory);
-    refuse(too_much_buffered);
-}
-
-void Request::end_spooling() {
-    spool_writer_->finish(head_for_spool(head_, forwarding(body_.received(), false), origin_,
-                                         context_.settings(), attempt_.backend().settings()));
-    update_deadline();
-}
-
-void Request::on_spool_end(const Refusal& reply) {
-    if (spool_.chosen_under != site_->view->settings) spool_.queue->spool.reroute();
-    refuse(reply);
 }
 
 // To the caller

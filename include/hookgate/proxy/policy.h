@@ -27,6 +27,7 @@ struct Refusal {
     std::chrono::seconds retry_after{invites_retry ? 1 : 0};
 };
 
+inline constexpr Refusal backend_not_ready{503, "the backend is not ready"};
 inline constexpr Refusal too_much_buffered{503, "too much is buffered"};
 
 /// The API server ignores a failure of an optional webhook, but first makes each retry that it is invited to.
