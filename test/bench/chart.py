@@ -1,4 +1,4 @@
-"""The main table as a chart: each row's best peer, and hookgate against it."""
+"""The main table as a chart: each row's best peer, and hookgate against it. With --static, that binary."""
 
 from html import escape
 
@@ -10,7 +10,7 @@ STYLE = ("text{font:12px system-ui,sans-serif;fill:#1f2328}.title{font-size:14px
 
 
 def svg(tables, contenders):
-    ours, peers = names(contenders, "hookgate")[0], names(contenders, "peer")
+    ours, peers = names(contenders, "hookgate")[-1], names(contenders, "peer")
     rows = [(row, unit) for table in tables for name, unit in [("main", "µs"), ("memory", "KiB")]
             if table.name == name for row in table.rows if row.best(peers)]
     height = TOP + ROW * len(rows)
@@ -25,7 +25,8 @@ def svg(tables, contenders):
         parts.append(f'<text class="work" x="{LEFT - 10}" y="{top + BAR + 5}">{escape(row.title)}</text>')
         for place, (kind, name) in enumerate(bars.items()):
             y, length = top + place * (BAR + 2), row.figure(name) * scale
+            label = "hookgate" if kind == "ours" else escape(name)
             parts += [f'<rect class="{kind}" x="{LEFT}" y="{y}" width="{length:.0f}" height="{BAR}" rx="2"/>',
                       f'<text x="{LEFT + length + 6:.0f}" y="{y + BAR - 3}">'
-                      f"{escape(name)} {number(row.figure(name))} {unit}</text>"]
+                      f"{label} {number(row.figure(name))} {unit}</text>"]
     return "\n".join([*parts, "</svg>\n"])

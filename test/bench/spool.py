@@ -63,20 +63,24 @@ def intake(trial):
         other = Workload("", "", connections=5, rate=500)
         return measure(rig, other, proxy, target(proxy.port, path="/other")).p99_ms
 
-    quiet, loaded = [], []
+    # The callers start one after another, so that their calls come evenly and not in volleys. They
+    # share a core with the other path's caller and backend, and must not delay those themselves.
+    callers = ["chrt", "--idle", "0", *h2load(rig, INTAKE, target(proxy.port)), "--clients=100", "--rate=1",
+               "--rate-period=1ms", "--rps=50", "--requests=100000"]
+    quiet, loaded, rates = [], [], []
     for _ in range(rounds):
         time.sleep(2 * SETTLE)
         quiet.append(other_p99())
         with rig.scene():
-            # The callers start one after another, so that their calls come evenly and not in volleys.
-            rig.spawn([*h2load(rig, INTAKE, target(proxy.port)), "--clients=100", "--rate=1",
-                       "--rate-period=1ms",
-                       "--rps=50", "--requests=100000"], LOAD_CORES)
+            rig.spawn(callers, LOAD_CORES)
             time.sleep(SETTLE / 2)
+            start, before = time.perf_counter(), proxy.metric("spool_waiting")
             loaded.append(other_p99())
+            rates.append((proxy.metric("spool_waiting") - before) / (time.perf_counter() - start))
     yield "Another path's p99, ms", statistics.median(quiet), {}
-    yield "Its rise at 5,000 stored each second, ms", statistics.median(loaded) - statistics.median(quiet), {
-        "bound": 1}
+    yield "Stored each second at a steady pace", statistics.median(rates), {"floor": 4900}
+    rise = statistics.median(loaded) - statistics.median(quiet)
+    yield "The rise in that p99 meanwhile, ms", rise, {"bound": 1}
 
 
 def fill(rig, proxy, count, body):
@@ -101,7 +105,8 @@ def depth(trial):
         assert proxy.call().status == 202
         time.sleep(3 * SETTLE)
         memory[count] = Meter(proxy).private_kib()
-        yield f"{count:,} waiting: private memory, KiB", memory[count], {"bound": 1.05 * memory[10]}
+        yield f"{count:,} waiting: private memory, KiB", memory[count], {}
+    yield "Memory with a million ÷ with ten", memory[1_000_000] / memory[10], {"bound": 1.05}
 
 
 def draining(trial):

@@ -117,6 +117,23 @@ def test_a_test_host_needs_no_certificate_of_its_own(boot):
     assert host.run("stat -L -c '%U %a' /var/lib/hookgate/tls/tls.key") == "hookgate 600"
 
 
+def test_the_spool_outlasts_a_restart_and_a_purge(boot):
+    host = boot()
+    host.issue()
+    host.run("""sed 's|/webhook|/validate|' /usr/share/hookgate/spool.toml >/etc/hookgate/hookgate.toml
+        systemctl start hookgate""")
+    assert "stored" in host.run("curl -sS --cacert /srv/ca.crt --data event https://localhost:7443/validate")
+    host.run("systemctl restart hookgate")
+    assert " waiting " in host.run("hookgate spool list --config /etc/hookgate/hookgate.toml")
+    assert host.run("stat -c '%U %a' /var/lib/hookgate/spool/* | sort -u") == "hookgate 600"
+    try:
+        assert "keeping the spool" in host.run("dpkg --purge hookgate")
+    finally:
+        host.run("dpkg --install /srv/hookgate.deb")
+    assert " waiting " in host.run("hookgate spool list --spool /var/lib/hookgate/spool")
+    host.run("rm -r /var/lib/hookgate")
+
+
 def test_watchdog_replaces_only_a_stuck_process(boot):
     host = boot()
     host.issue()
