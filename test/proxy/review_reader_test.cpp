@@ -91,10 +91,10 @@ TEST_CASE("the review reader finds what a full JSON parser does") {
         Reader reader;
         make.feed(reader, make.shuffled(
                               {{"kind", "AdmissionReview"}, {"request", request}, {"other", make.decoy()}}));
-        REQUIRE(reader[Reader::uid] == request["uid"]);
-        REQUIRE(reader[Reader::kind] == request["kind"]["kind"]);
-        REQUIRE(reader[Reader::operation] == request["operation"]);
-        REQUIRE(reader[Reader::user] == request["userInfo"]["username"]);
+        REQUIRE(reader[Reader::uid] == request["uid"].get<std::string>());
+        REQUIRE(reader[Reader::kind] == request["kind"]["kind"].get<std::string>());
+        REQUIRE(reader[Reader::operation] == request["operation"].get<std::string>());
+        REQUIRE(reader[Reader::user] == request["userInfo"]["username"].get<std::string>());
         REQUIRE(reader[Reader::name] == request.value("name", ""));
         REQUIRE(reader[Reader::kube_namespace] == request.value("namespace", ""));
 
