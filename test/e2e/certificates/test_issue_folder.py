@@ -125,7 +125,9 @@ def test_a_stored_record_of_version_1_is_taken_up(hookgate, folder):
     assert json.loads((folder / "issuer.json").read_text())["authorities"] == stored
     assert "a new CA takes over at" in str(proxy.site()["warnings"])
     [current] = [each["certificate"] for each in stored if each["role"] == "current"]
-    assert proxy.served(ssl.create_default_context(cadata=current), name="localhost")
+    trust = ssl.create_default_context(cadata=current)
+    trust.verify_flags &= ~ssl.VERIFY_X509_STRICT  # The sample's CAs name no key usage.
+    assert proxy.served(trust, name="localhost")
 
 
 def test_a_kill_at_any_moment_leaves_a_folder_that_serves(hookgate, folder):

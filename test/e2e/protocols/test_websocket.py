@@ -49,7 +49,8 @@ def test_each_side_s_last_bytes_arrive(proxy, backend):
     backend.route("/live", echo_bytes)
     connection = open_socket(proxy).send(b"GET /admin HTTP/1.1\r\n\r\n")
     connection.half_close()
-    assert connection.read_to_end() == b"GET /admin HTTP/1.1\r\n\r\nlast"
+    expected = b"GET /admin HTTP/1.1\r\n\r\nlast"
+    assert connection.read(len(expected)) == expected and connection.ends()
 
 
 def test_nothing_passes_unread_before_the_backend_s_101(hookgate, backend):
