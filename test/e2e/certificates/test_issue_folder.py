@@ -139,7 +139,9 @@ def test_a_kill_at_any_moment_leaves_a_folder_that_serves(hookgate, folder):
             pass
         assert proxy.stop(signal.SIGKILL) == -signal.SIGKILL
     proxy = hookgate.serve(issue=True, cert_dir=folder, name="localhost")
-    assert served(proxy, folder) and len(list(folder.glob("..hookgate-*"))) == 1
+    assert served(proxy, folder)
+    # The new files are served as soon as they are swapped in, and the leftovers go after that.
+    proxy.wait_until(lambda: len(list(folder.glob("..hookgate-*"))) == 1)
 
 
 def test_a_folder_that_cannot_be_written_is_explained(hookgate, folder):
