@@ -12,6 +12,7 @@ namespace {
 /// For the calls that arrive at the end of the drain delay.
 constexpr int last_calls_seconds = 2;
 constexpr int default_grace_seconds = 30;
+constexpr auto liveness_note = "liveness: a startupProbe waits for the webhook's port, without limit";
 
 Node& edit_webhook(Target& target) {
     return edit_pod_spec(*target.workload).edit("containers").edit_items()[target.container];
@@ -21,7 +22,22 @@ int whole_seconds(Duration duration) {
     return static_cast<int>(std::chrono::ceil<std::chrono::seconds>(duration).count());
 }
 
+void keep_startup_probe(Target& target, bool may_be_killed) {
+    if (probes_port(target.webhook()["startupProbe"], target.webhook(), target.webhook_port)) {
+        edit_webhook(target).edit("startupProbe").edit("failureThreshold") = INT_MAX;
+        target.notes.emplace_back(liveness_note);
+    } else if (may_be_killed) {
+        target.notes.emplace_back(
+            "warning: the webhook's own startupProbe is kept. Once it passes, the livenessProbe can kill a "
+            "webhook that still waits");
+    }
+}
+
 }  // namespace
+
+Node http_probe(const char* path, int port) {
+    return Node::mapping({{"httpGet", Node::mapping({{"path", path}, {"port", port}})}});
+}
 
 Node endless_probe(Node probe) {
     probe.erase("initialDelaySeconds");
@@ -30,23 +46,23 @@ Node endless_probe(Node probe) {
     return probe;
 }
 
-void guard_liveness(Target& target) {
+void fit_startup_probe(Target& target) {
     const Node& webhook = target.webhook();
-    const Node& startup = webhook["startupProbe"];
-    if (probes_port(startup, webhook, target.webhook_port)) {
-        edit_webhook(target).edit("startupProbe").edit("failureThreshold") = INT_MAX;
-    } else if (!probes_port(webhook["livenessProbe"], webhook, target.webhook_port)) {
-        return;
-    } else if (startup.is_null()) {
-        Node probe = endless_probe(webhook["livenessProbe"]);
-        edit_webhook(target).edit("startupProbe") = std::move(probe);
-    } else {
-        target.notes.emplace_back(
-            "warning: the webhook's own startupProbe is kept. Once it passes, the livenessProbe can kill a "
-            "webhook that still waits");
-        return;
+    const bool may_be_killed = probes_port(webhook["livenessProbe"], webhook, target.webhook_port);
+    if (!webhook["startupProbe"].is_null()) return keep_startup_probe(target, may_be_killed);
+
+    const int delay = webhook["readinessProbe"]["initialDelaySeconds"].number().value_or(0);
+    if (!may_be_killed && delay <= 0) return;
+    // hookgate's /livez always passes, so with it the probe only marks the end of the delay.
+    Node probe =
+        endless_probe(may_be_killed ? webhook["livenessProbe"] : http_probe("/livez", target.ports.probe));
+    if (may_be_killed) target.notes.emplace_back(liveness_note);
+    if (delay > 0) {
+        probe.edit("initialDelaySeconds") = delay;
+        target.notes.push_back(fmt::format(
+            "readiness: a startupProbe has it checked as soon as its delay of {} s is over", delay));
     }
-    target.notes.emplace_back("liveness: a startupProbe waits for the webhook's port, without limit");
+    edit_webhook(target).edit("startupProbe") = std::move(probe);
 }
 
 void drop_readiness_delay(Target& target) {

@@ -98,10 +98,6 @@ config::Settings sidecar_settings(const Target& target, const std::vector<std::s
     return std::move(*settings);
 }
 
-Node http_probe(const char* path, int port) {
-    return Node::mapping({{"httpGet", Node::mapping({{"path", path}, {"port", port}})}});
-}
-
 Node security_context(const Node& pod_spec) {
     Node context = Node::mapping({{"runAsNonRoot", true},
                                   {"readOnlyRootFilesystem", true},
@@ -200,6 +196,12 @@ void remove_earlier_sidecar(Object& workload) {
         replace_volume(spec, std::string(mount["name"].text()), "secret", source);
         break;
     }
+    const int probe_port = port_of_address(argument_of(sidecar, "--probe-listen"));
+    for (Node& container : spec.edit("containers").edit_items()) {
+        // Null keeps the key's place, so that a second run writes the same text.
+        if (probe_port != 0 && probes_port(container["startupProbe"], container, probe_port))
+            container.edit("startupProbe") = Node();
+    }
     for (const auto& [list, name] : {std::pair{"initContainers", sidecar_name}, {"volumes", token_volume}}) {
         const Node unwanted = name;
         std::erase_if(spec.edit(list).edit_items(),
@@ -215,7 +217,6 @@ void add_sidecar(Target& target, const CertificatePlan& certificate, const std::
     const config::Settings settings = sidecar_settings(target, arguments);
     Node sidecar = sidecar_container(target, image, arguments);
 
-    guard_liveness(target);
     if (settings.drain_delay == Duration(0)) {
         drop_readiness_delay(target);
     } else {
@@ -224,6 +225,7 @@ void add_sidecar(Target& target, const CertificatePlan& certificate, const std::
         sidecar.edit("lifecycle").edit("preStop").edit("exec").edit("command") =
             Node::strings({"/usr/bin/hookgate", "drain", probe_listen_flag(target)});
     }
+    fit_startup_probe(target);
 
     Node& spec = edit_pod_spec(*target.workload);
     if (!certificate.export_volume.empty()) export_secret(spec, sidecar, target, certificate);

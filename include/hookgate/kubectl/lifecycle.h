@@ -6,6 +6,8 @@
 
 namespace hookgate::kubectl {
 
+Node http_probe(const char* path, int port);
+
 /// The probe, asked each second and never giving up.
 Node endless_probe(Node probe);
 
@@ -13,8 +15,13 @@ Node endless_probe(Node probe);
 /// This wins the time back.
 void drop_readiness_delay(Target& target);
 
-/// Keeps probes of the webhook's own port from killing it while it waits for its certificate.
-void guard_liveness(Target& target);
+/// Gives the webhook a startup probe, or fits its own, for two ends:
+/// - Probes of the webhook's own port must not kill it while it waits for its certificate.
+/// - Its readiness must not be checked late. When hookgate turns ready, the kubelet restarts the period of
+/// the
+///   webhook's readiness probe, and skips the check if the initial delay is not over. It checks at once when
+///   a startup probe passes.
+void fit_startup_probe(Target& target);
 
 /// Why a pod that lingers would make a rollout fail more calls, not fewer. Empty if it should drain.
 std::string_view why_not_to_drain(const Object& workload, const CertificatePlan& certificate);

@@ -20,8 +20,8 @@ std::optional<EarlierSidecar> earlier_sidecar(const Node& pod_spec);
 /// Whether the pod has a container called hookgate that did not come from `inject`.
 bool has_other_hookgate(const Node& pod_spec);
 
-/// Takes an earlier run's sidecar out, and gives the pod its Secret volume back, so that all is chosen
-/// afresh.
+/// Takes out an earlier run's sidecar and the probe that asks it, and gives the pod its Secret volume back,
+/// so that all is chosen afresh.
 void remove_earlier_sidecar(Object& workload);
 
 /// Adds the container and its volumes, and fits the webhook's container to it. Throws a Refusal.

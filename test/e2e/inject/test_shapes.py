@@ -123,7 +123,20 @@ def test_liveness_on_the_tls_port_gets_a_startup_probe():
     assert after["livenessProbe"] == before["livenessProbe"]
     assert after["startupProbe"] == {"httpGet": before["livenessProbe"]["httpGet"], "periodSeconds": 1,
                                      "timeoutSeconds": 5, "failureThreshold": NO_LIMIT}
-    assert "startupProbe" not in webhook(Injected(sample("self-filling")))
+    assert "startupProbe" not in webhook(Injected(sample("late-secret")))
+
+
+def test_a_startup_probe_marks_the_end_of_the_readiness_delay():
+    out = Injected(sample("self-filling"))
+    assert webhook(out)["startupProbe"] == {
+        "httpGet": {"path": "/livez", "port": 7080}, "initialDelaySeconds": 5, "periodSeconds": 1,
+        "failureThreshold": NO_LIMIT}
+    moved = Injected(out.text, "--set=ports=8443,8080")
+    assert webhook(moved)["startupProbe"]["httpGet"]["port"] == 8080
+
+    draining = webhook(Injected(sample("key-in-memory"), "--set=options=--drain-delay=5s"))
+    assert draining["startupProbe"]["httpGet"] == draining["livenessProbe"]["httpGet"]
+    assert draining["startupProbe"]["initialDelaySeconds"] == 2
 
 
 @pytest.mark.parametrize("shape, drain, delay", [
