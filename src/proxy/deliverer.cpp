@@ -161,8 +161,9 @@ void Deliverer::on_body_wanted() {
         [this](Result<Store::Content> content) {
             is_reading_ = false;
             if (state_ != State::sending) return;
-            if (content) claim_ = content->claim;
-            replay_->add_body(content ? std::move(content->body) : "");
+            if (!content) return replay_->fail_reading(content.problem().why);
+            claim_ = content->claim;
+            replay_->add_body(std::move(content->body));
         });
 }
 

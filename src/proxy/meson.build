@@ -8,6 +8,7 @@ sources += files(
   'replay.cpp',
   'request.cpp',
   'request_body.cpp',
+  'request_deadlines.cpp',
   'request_id.cpp',
   'request_spooling.cpp',
   'review_reader.cpp',

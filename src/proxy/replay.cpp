@@ -77,6 +77,10 @@ void Replay::add_body(std::string bytes) {
     update_.schedule();
 }
 
+void Replay::fail_reading(std::string_view why) {
+    end({Kind::parked, spool::Cause::damaged, fmt::format("its stored bytes could not be read: {}", why)});
+}
+
 void Replay::send_body() {
     if (state_ != State::sending || !attempt_.can_send()) return;
     net::Stream& stream = attempt_.connection().stream();

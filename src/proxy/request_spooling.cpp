@@ -18,7 +18,8 @@ bool Request::belongs_in_spool() const {
 
 /// For a call that no handler has seen.
 void Request::spool_or_refuse(const Refusal& refusal) {
-    spool_.queue&& body_.whole() ? begin_spooling() : refuse(refusal);
+    if (!spool_.queue || !body_.whole()) return refuse(refusal);
+    begin_spooling();
 }
 
 void Request::begin_spooling() {

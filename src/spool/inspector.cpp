@@ -7,10 +7,10 @@ namespace hookgate::spool {
 std::vector<Inspector::Entry> Inspector::select(int64_t first, int64_t last) {
     // The plus keeps SQLite from choosing the index on state, which would sort the whole spool for each page.
     Sqlite::Rows rows = database_.sql().query(
-        "SELECT d.id, site, prefix, state, cause, reason, method, target, caller, request_id, delivery_id, "
-        "size, "
-        "received FROM deliveries d LEFT JOIN queues q ON q.id = queue WHERE d.id BETWEEN ? AND ? "
-        "AND +state IN ('waiting', 'sending', 'parked') ORDER BY d.id LIMIT 100",
+        "SELECT d.id, site, prefix, state, cause, reason, "
+        "method, target, caller, request_id, delivery_id, size, received "
+        "FROM deliveries d LEFT JOIN queues q ON q.id = queue "
+        "WHERE d.id BETWEEN ? AND ? AND +state IN ('waiting', 'sending', 'parked') ORDER BY d.id LIMIT 100",
         first, last);
     std::vector<Entry> entries;
     while (rows.next()) {

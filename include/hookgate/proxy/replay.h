@@ -28,7 +28,7 @@ public:
     public:
         /// There is a connection. Answer with begin().
         virtual void on_connected() = 0;
-        /// Answer with add_body().
+        /// Answer with add_body() or fail_reading().
         virtual void on_body_wanted() = 0;
         /// Drop the replay.
         virtual void on_outcome(const Outcome& outcome) = 0;
@@ -43,6 +43,7 @@ public:
     /// An empty `head`, or no `bytes` where some are due, means that the stored ones are damaged.
     void begin(std::string_view head, std::string bytes);
     void add_body(std::string bytes);
+    void fail_reading(std::string_view why);
 
     /// 0 if the backend gave none.
     int status() const { return status_; }
