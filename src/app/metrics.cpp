@@ -209,12 +209,11 @@ void write_connections(Exposition& out, const State& state, const proxy::Totals&
 void write_calls(Exposition& out) {
     out.counter("calls_total", "Calls by status. 499 means that the caller left first.")
         .for_sites([&](const SiteController& site, std::string_view label) {
-            int status = proxy::SiteStats::first_status;
-            for (const Counter& calls : site.view()->stats->calls) {
+            const auto& calls = site.view()->stats->calls;
+            for (size_t status = 0; status < proxy::SiteStats::statuses; ++status) {
                 const bool is_alerted_on = status == 200 || (status >= 502 && status <= 504);
-                if (calls.value() > 0 || is_alerted_on)
-                    out.sample(calls.value(), {{"site", label}, {"code", std::to_string(status)}});
-                ++status;
+                if (const int64_t count = calls.value(status); count > 0 || is_alerted_on)
+                    out.sample(count, {{"site", label}, {"code", std::to_string(status)}});
             }
         });
     out.gauge("held_calls", "Calls waiting for a lost backend.").by_site([](const SiteController& site) {

@@ -51,7 +51,7 @@ Verdict Record::count_review(microseconds took) const {
 void Record::close(const Call& call, const config::Settings& settings) {
     set_held(false);
     const auto took = duration_cast<microseconds>(Clock::now() - began_);
-    site_->stats().calls[status - SiteStats::first_status].add();
+    site_->stats().calls.add(status);
     site_->stats().call_duration.record(took);
     const std::string_view verdict = review_ ? verdict_names[static_cast<size_t>(count_review(took))] : "";
     if (!settings.access_log && failure.empty()) return;

@@ -1,8 +1,10 @@
 #include <random>
 #include <string>
+#include <thread>
 
 #include "hookgate/base/budget.h"
 #include "hookgate/base/buffer.h"
+#include "hookgate/base/counters.h"
 #include "hookgate/base/list.h"
 #include "support/catch.h"
 
@@ -57,4 +59,17 @@ TEST_CASE("a list can change while it is visited") {
     CHECK(first.visits == 1);
     CHECK(removed.visits + added.visits == 0);
     CHECK(&list.back() == &added);
+}
+
+TEST_CASE("sparse counters lose nothing when threads begin a group together") {
+    constexpr size_t count = 601;
+    SparseCounters<count> counters;
+    const auto add_to_even_ones = [&] {
+        for (size_t index = 0; index < count; index += 2) counters.add(index);
+    };
+    CHECK(counters.value(count - 1) == 0);
+    std::thread other(add_to_even_ones);
+    add_to_even_ones();
+    other.join();
+    for (size_t index = 0; index < count; ++index) CHECK(counters.value(index) == (index % 2 == 0 ? 2 : 0));
 }

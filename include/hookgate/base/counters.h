@@ -5,6 +5,7 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
+#include <memory>
 
 namespace hookgate {
 
@@ -16,6 +17,40 @@ public:
 
 private:
     std::atomic<int64_t> value_ = 0;
+};
+
+/// `count` counters, of which few are ever used. They take memory in groups, from a group's first use.
+template <size_t count>
+class SparseCounters {
+public:
+    SparseCounters() = default;
+    SparseCounters(const SparseCounters&) = delete;
+    SparseCounters& operator=(const SparseCounters&) = delete;
+    ~SparseCounters() {
+        for (const std::atomic<Group*>& group : groups_) delete group.load();
+    }
+
+    void add(size_t index) {
+        std::atomic<Group*>& place = groups_[index / group_size];
+        Group* group = place.load();
+        if (group == nullptr) {
+            // If another thread was quicker, `group` becomes that thread's.
+            auto made = std::make_unique<Group>();
+            if (place.compare_exchange_strong(group, made.get())) group = made.release();
+        }
+        (*group)[index % group_size].add();
+    }
+
+    int64_t value(size_t index) const {
+        const Group* const group = groups_[index / group_size].load();
+        return group == nullptr ? 0 : (*group)[index % group_size].value();
+    }
+
+private:
+    static constexpr size_t group_size = 20;
+    using Group = std::array<Counter, group_size>;
+
+    std::array<std::atomic<Group*>, (count + group_size - 1) / group_size> groups_{};
 };
 
 struct Histogram {

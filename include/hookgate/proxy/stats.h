@@ -45,10 +45,10 @@ struct ReviewStats {
 };
 
 struct SiteStats {
-    static constexpr int first_status = 100;
+    static constexpr size_t statuses = 600;
     static constexpr int caller_left = 499;
 
-    std::array<Counter, 500> calls;  ///< By status, from first_status.
+    SparseCounters<statuses> calls;  ///< By status.
     Counter handshakes;
     HandshakeFailures handshake_failures;
     Counter tunnels;
