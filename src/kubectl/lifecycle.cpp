@@ -12,6 +12,8 @@ namespace {
 /// For the calls that arrive at the end of the drain delay.
 constexpr int last_calls_seconds = 2;
 constexpr int default_grace_seconds = 30;
+/// A startup probe that asks hookgate for this only marks the end of its own initial delay.
+constexpr auto always_passing_path = "/livez";
 constexpr auto liveness_note = "liveness: a startupProbe waits for the webhook's port, without limit";
 
 Node& edit_webhook(Target& target) {
@@ -20,6 +22,10 @@ Node& edit_webhook(Target& target) {
 
 int whole_seconds(Duration duration) {
     return static_cast<int>(std::chrono::ceil<std::chrono::seconds>(duration).count());
+}
+
+bool is_endless(const Node& probe) {
+    return probe["failureThreshold"].number() == INT_MAX;
 }
 
 void keep_startup_probe(Target& target, bool may_be_killed) {
@@ -53,22 +59,34 @@ void fit_startup_probe(Target& target) {
 
     const int delay = webhook["readinessProbe"]["initialDelaySeconds"].number().value_or(0);
     if (!may_be_killed && delay <= 0) return;
-    // hookgate's /livez always passes, so with it the probe only marks the end of the delay.
-    Node probe =
-        endless_probe(may_be_killed ? webhook["livenessProbe"] : http_probe("/livez", target.ports.probe));
+    Node probe = endless_probe(may_be_killed ? webhook["livenessProbe"]
+                                             : http_probe(always_passing_path, target.ports.probe));
     if (may_be_killed) target.notes.emplace_back(liveness_note);
     if (delay > 0) {
         probe.edit("initialDelaySeconds") = delay;
         target.notes.push_back(fmt::format(
-            "readiness: a startupProbe has it checked as soon as its delay of {} s is over", delay));
+            "readiness: a new startupProbe makes the kubelet check it when its {} s delay ends", delay));
     }
+    // It goes last even if the key was there with no value, so that a second run writes the same text.
+    edit_webhook(target).erase("startupProbe");
     edit_webhook(target).edit("startupProbe") = std::move(probe);
+}
+
+void remove_delay_probe(Node& container, int probe_port) {
+    const Node& probe = container["startupProbe"];
+    if (is_endless(probe) && probe["httpGet"]["path"].text() == always_passing_path &&
+        probes_port(probe, container, probe_port))
+        container.erase("startupProbe");
 }
 
 void drop_readiness_delay(Target& target) {
     const Node& probe = target.webhook()["readinessProbe"];
     if (probe["initialDelaySeconds"].is_null() || !probes_port(probe, target.webhook(), target.webhook_port))
         return;
+    // An earlier run may have given its startup probe the same delay.
+    const Node& startup = target.webhook()["startupProbe"];
+    if (is_endless(startup) && startup["initialDelaySeconds"] == probe["initialDelaySeconds"])
+        edit_webhook(target).edit("startupProbe").erase("initialDelaySeconds");
     edit_webhook(target).edit("readinessProbe").erase("initialDelaySeconds");
     target.notes.emplace_back("readiness: no initialDelaySeconds, since hookgate checks that port");
 }

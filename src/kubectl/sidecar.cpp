@@ -197,11 +197,7 @@ void remove_earlier_sidecar(Object& workload) {
         break;
     }
     const int probe_port = port_of_address(argument_of(sidecar, "--probe-listen"));
-    for (Node& container : spec.edit("containers").edit_items()) {
-        // Null keeps the key's place, so that a second run writes the same text.
-        if (probe_port != 0 && probes_port(container["startupProbe"], container, probe_port))
-            container.edit("startupProbe") = Node();
-    }
+    for (Node& container : spec.edit("containers").edit_items()) remove_delay_probe(container, probe_port);
     for (const auto& [list, name] : {std::pair{"initContainers", sidecar_name}, {"volumes", token_volume}}) {
         const Node unwanted = name;
         std::erase_if(spec.edit(list).edit_items(),

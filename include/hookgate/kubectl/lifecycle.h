@@ -23,6 +23,9 @@ void drop_readiness_delay(Target& target);
 ///   a startup probe passes.
 void fit_startup_probe(Target& target);
 
+/// Takes out a startup probe that an earlier run pointed at hookgate's `probe_port`.
+void remove_delay_probe(Node& container, int probe_port);
+
 /// Why a pod that lingers would make a rollout fail more calls, not fewer. Empty if it should drain.
 std::string_view why_not_to_drain(const Object& workload, const CertificatePlan& certificate);
 

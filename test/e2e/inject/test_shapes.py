@@ -134,9 +134,22 @@ def test_a_startup_probe_marks_the_end_of_the_readiness_delay():
     moved = Injected(out.text, "--set=ports=8443,8080")
     assert webhook(moved)["startupProbe"]["httpGet"]["port"] == 8080
 
-    draining = webhook(Injected(sample("key-in-memory"), "--set=options=--drain-delay=5s"))
-    assert draining["startupProbe"]["httpGet"] == draining["livenessProbe"]["httpGet"]
-    assert draining["startupProbe"]["initialDelaySeconds"] == 2
+
+def test_a_probe_that_guards_liveness_keeps_the_readiness_delay_only_with_a_drain():
+    out = Injected(sample("key-in-memory"), "--set=options=--drain-delay=5s")
+    assert webhook(out)["startupProbe"]["httpGet"] == webhook(out)["livenessProbe"]["httpGet"]
+    assert webhook(out)["startupProbe"]["initialDelaySeconds"] == 2
+    again = Injected(out.text, "--set=options=--drain-delay=0s")
+    assert "initialDelaySeconds" not in webhook(again)["startupProbe"]
+
+
+@pytest.mark.parametrize("own", [
+    {"exec": {"command": ["wait-for", "--timeout=7080"]}},
+    {"httpGet": {"path": "/livez/backend", "port": 7080}}])
+def test_a_second_run_keeps_a_startup_probe_that_mentions_the_probe_port(own):
+    objects = sample("self-filling")
+    webhook(objects)["startupProbe"] = own
+    assert webhook(Injected(objects, "--set=ports=7443,7080"))["startupProbe"] == own
 
 
 @pytest.mark.parametrize("shape, drain, delay", [
