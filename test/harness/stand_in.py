@@ -11,6 +11,7 @@ import time
 from .admissions import admit
 from .inject import find, load, sample_text
 from .kube import encode
+from .node import is_ready
 from .pki import Authority
 from .pod_recorder import container_statuses
 from .waiting import wait_until
@@ -112,14 +113,27 @@ class StandIn:
 
     def roll_out(self):
         """Its seconds are those to the first admission by the new pod."""
-        def act():
-            self.node.kubectl(f"--namespace={self.name}", "rollout", "restart", f"deployment/{self.name}")
         old = self.pod_names()
-        return self._phase(act, self._first_admission(old), ended=lambda: not old & self.pod_names())
+        return self._phase(self._restart, self._first_admission(old), ended=lambda: not old & self.pod_names())
+
+    def outage_in_rollout(self):
+        """The seconds until the new pod is ready and the Service takes new connections again."""
+        def is_back():
+            with contextlib.suppress(OSError):
+                new = [pod for pod in self.pods() if pod["metadata"]["name"] not in old]
+                return any(map(is_ready, new)) and self._served()
+
+        old, start = self.pod_names(), time.time()
+        self._restart()
+        wait_until(is_back, timeout=PHASE_PATIENCE)
+        return time.time() - start
+
+    def new_secret_data(self):
+        files = {**self.ca.issue(names=[self.host]).files(), "ca.crt": self.ca.pem}
+        return {key: encode(value) for key, value in files.items()}
 
     def write_secret(self):
-        data = {key: encode(value) for key, value in self.ca.issue(names=[self.host]).files().items()}
-        secret = {"metadata": {"name": f"{self.name}-cert"}, "data": data}
+        secret = {"metadata": {"name": f"{self.name}-cert"}, "data": self.new_secret_data()}
         if self.node.request("PUT", f"{self.core}/secrets/{self.name}-cert", secret).status != 200:
             self.node.must("POST", f"{self.core}/secrets", secret)
 
@@ -151,6 +165,9 @@ class StandIn:
         for error in {each.error[-200:] for each in failed}:
             print(f"{self.name}: {error}")
         return Phase((moment or math.inf) - start, len(failed), self.restarts() - restarts)
+
+    def _restart(self):
+        self.node.kubectl(f"--namespace={self.name}", "rollout", "restart", f"deployment/{self.name}")
 
     def _connect(self):
         address = self.node.get(f"{self.core}/services/{self.name}")["spec"]["clusterIP"]

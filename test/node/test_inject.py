@@ -12,7 +12,7 @@ import yaml
 from harness.go import build_peer
 from harness.helm import Helm
 from harness.images import image_of
-from harness.inject import Injected, pod_spec
+from harness.inject import Injected, find, pod_spec
 from harness.node import POD_PATIENCE
 from harness.sandbox import SCRIPTS
 from harness.stand_in import STAND_IN_IMAGE, StandIn
@@ -152,3 +152,16 @@ def test_each_shape_with_and_without_inject(stand_in, results, run):
         results[row].append(future.result())
     with_hookgate = [results[title, True][-1] for title in ROWS]
     assert [[phase.restarts for phase in phases] for phases in with_hookgate] == [[0, 0, 0]] * len(ROWS)
+
+
+@pytest.mark.comparison
+@pytest.mark.parametrize("injected", [False, True])
+def test_new_connections_while_a_pod_on_the_hosts_network_is_replaced(stand_in, figures, injected):
+    """The table's calls share one connection, which may reach the new pod before the Service does."""
+    webhook = stand_in("host-network")
+    find(webhook.objects, "Secret")["data"] = webhook.new_secret_data()
+    with webhook.calls:
+        webhook.install(Injected(webhook.objects) if injected else webhook.objects)
+    outages = [webhook.outage_in_rollout() for _ in range(RUNS)]
+    figures.add(f"New connections are refused, {'with' if injected else 'without'} hookgate", outages, "s")
+    assert webhook.restarts() == 0
