@@ -19,7 +19,6 @@ Http1::Http1(Connection& connection)
     : Session(connection.context()),
       connection_(connection),
       stream_(connection.stream()),
-      parser_(http::Parser::Kind::request, *this),
       catch_up_(loop(), [this] { catch_up(); }) {}
 
 void Http1::close() {
@@ -41,7 +40,7 @@ size_t Http1::room() {
     if (!backlog_.empty() || parser_is_spent_) return 0;
     if (state_ != State::receiving) return tls::record_size;
     // What follows the body would have to wait here, so a read goes little further than the body can.
-    const uint64_t reach = parser_.body_left().value_or(3 * tls::record_size) + tls::record_size;
+    const uint64_t reach = parser_->body_left().value_or(3 * tls::record_size) + tls::record_size;
     return std::min<uint64_t>(request_->body_room(), reach);
 }
 
@@ -60,22 +59,26 @@ void Http1::catch_up() {
 
 void Http1::parse(std::string_view& bytes) {
     while (!bytes.empty() && can_parse()) {
-        const Outcome outcome = parser_.parse(bytes, connection_.head_limits());
+        if (!parser_)
+            parser_ =
+                std::make_unique<http::Parser>(http::Parser::Kind::request, static_cast<Handler&>(*this));
+        const Outcome outcome = parser_->parse(bytes, connection_.head_limits());
         switch (outcome) {
             case Outcome::incomplete:
-                if (parser_.in_head()) connection_.set_activity(Activity::reading_head);
-                if (!keep_head(parser_.unfinished_head_size())) return refuse(proxy::too_much_buffered);
+                if (parser_->in_head()) connection_.set_activity(Activity::reading_head);
+                if (!keep_head(parser_->unfinished_head_size())) return refuse(proxy::too_much_buffered);
                 break;
             case Outcome::complete:
+                parser_.reset();
                 state_ = State::replying;
                 request_->end_body();
                 break;
-            case Outcome::malformed: return refuse({400, parser_.fault()});
+            case Outcome::malformed: return refuse({400, parser_->fault()});
             case Outcome::head_too_large:
             case Outcome::too_many_fields:
                 connection_.context().hit(outcome == Outcome::head_too_large ? Limit::head_size
                                                                              : Limit::fields);
-                return refuse({431, parser_.fault()});
+                return refuse({431, parser_->fault()});
         }
     }
 }

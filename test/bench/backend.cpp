@@ -66,7 +66,7 @@ private:
 
     static int on_target(llhttp_t* parser, const char* text, size_t size) {
         static_cast<Caller*>(parser->data)->is_made_up_ =
-            std::string_view(text, size).ends_with("no-such-path");
+            std::string_view(text, size).find("no-such-path") != std::string_view::npos;
         return 0;
     }
 

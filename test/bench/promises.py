@@ -156,7 +156,8 @@ def bundle(trial):
     yield worst_ms("Slowest call with no reload", quiet, None)
 
 
-def uploads(count, bound, must_finish):
+def uploads(count):
+    """With no memory limit. test/cluster/test_memory_limit.py has the bounds under one."""
     def promise(trial):
         for title, connections, streams in [("HTTP/1.1", count, 0), ("HTTP/2, a connection each", count, 1),
                                             ("HTTP/2, multiplexed", count // 100, 100)]:
@@ -164,8 +165,8 @@ def uploads(count, bound, must_finish):
             with trial.rig.scene() as scene:
                 peak, finished, refused = _upload(Trial(trial.rig, scene, trial.binary), work, count)
             title = f"{count:,} stalled uploads, {title}"
-            yield f"{title}: peak resident MiB", peak, {"bound": bound}
-            yield f"{title}: finished", finished, {"floor": count if must_finish else None}
+            yield f"{title}: peak resident MiB", peak, {}
+            yield f"{title}: finished", finished, {"floor": count}
             yield f"{title}: refused with 503", refused, {}
             yield f"{title}: ended otherwise", count - finished - refused, {}
     return promise
@@ -291,8 +292,7 @@ def features(trial):
 
 
 PROMISES = {"opening": opening, "swap": swap, "system-calls": system_calls, "check": check, "bundle": bundle,
-            "uploads-200": uploads(200, 20, must_finish=True),
-            "uploads-2000": uploads(2000, 50, must_finish=False), "sites": sites, "cluster": cluster,
+            "uploads-200": uploads(200), "uploads-2000": uploads(2000), "sites": sites, "cluster": cluster,
             "admissions": admissions, "features": features}
 
 

@@ -31,7 +31,7 @@ private:
     void on_timeout(bool in_head) override;
 
     size_t room() override;
-    size_t due() override { return parser_.body_left().value_or(0); }
+    size_t due() override { return parser_ ? parser_->body_left().value_or(0) : 0; }
     void on_data(std::string_view bytes) override;
     void on_end(net::Stream::End end) override;
     void on_room() override;
@@ -63,8 +63,8 @@ private:
 
     Connection& connection_;
     net::Stream& stream_;
-    http::Parser parser_;
-    Buffer backlog_;  ///< Requests that came ahead of their turn.
+    std::unique_ptr<http::Parser> parser_;  ///< Only while a request arrives, so an idle connection has none.
+    Buffer backlog_;                        ///< Requests that came ahead of their turn.
     net::Owned<proxy::Request> request_;
     std::unique_ptr<net::Timer> half_close_timer_;
     net::EndOfTurn catch_up_;
