@@ -114,7 +114,8 @@ class StandIn:
     def roll_out(self):
         """Its seconds are those to the first admission by the new pod."""
         old = self.pod_names()
-        return self._phase(self._restart, self._first_admission(old), ended=lambda: not old & self.pod_names())
+        return self._phase(self._restart, self._first_admission(old),
+                           ended=lambda: not old & self.pod_names())
 
     def outage_in_rollout(self):
         """The seconds until the new pod is ready and the Service takes new connections again."""
