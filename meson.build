@@ -2,10 +2,16 @@ project(
   'hookgate', 'cpp',
   version: '0.2.0',
   meson_version: '>= 1.0',
-  default_options: ['cpp_std=c++20', 'warning_level=3', 'buildtype=release', 'b_pie=true'],
+  # Most of the compiler's time goes on the standard headers, so files are compiled 15 at a time.
+  default_options: ['warning_level=3', 'buildtype=release', 'b_pie=true', 'unity=on', 'unity_size=15'],
 )
 
 cpp = meson.get_compiler('cpp')
+if cpp.get_id() == 'gcc' and cpp.version().version_compare('< 16')
+  error('hookgate needs GCC 16, and this is GCC @0@. Delete the build folder, then run packaging/build or set CXX.'.format(cpp.version()))
+endif
+# Debian 12's meson does not know this value of cpp_std.
+add_project_arguments('-std=c++23', language: 'cpp')
 
 add_project_arguments(
   cpp.get_supported_arguments(
@@ -21,14 +27,12 @@ endif
 add_project_link_arguments('-Wl,-z,relro,-z,now,-z,noexecstack', language: 'cpp')
 
 static = get_option('static')
-fmt = dependency('fmt', version: '>= 9')
-toml = dependency('tomlplusplus', version: '>= 3.3')
 if static
   add_project_link_arguments('-static-pie', '-Wl,--gc-sections,-z,pack-relative-relocs', language: 'cpp')
-  # Debian has no archive of these two, and both can be compiled from their headers.
-  fmt = declare_dependency(compile_args: '-DFMT_HEADER_ONLY')
-  toml = declare_dependency()
 endif
+
+# Compiled from its headers, since the shared library would load the system's libstdc++ beside one that is linked in.
+toml = dependency('tomlplusplus', version: '>= 3.3').partial_dependency(includes: true)
 
 # In 1.67 and 1.68, one malformed request ends every call on its connection.
 nghttp2 = dependency('libnghttp2', version: ['>= 1.52', '!= 1.67.0', '!= 1.67.1', '!= 1.68.0', '!= 1.68.1'], static: static)
@@ -38,7 +42,6 @@ if cpp.has_header_symbol('nghttp2/nghttp2.h', 'nghttp2_option_set_stream_reset_r
 endif
 
 libraries = [
-  fmt,
   toml,
   dependency('threads'),
   dependency('libuv', version: '>= 1.44', static: static),

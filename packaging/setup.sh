@@ -107,16 +107,60 @@ borrow_llhttp() {
     sed 's|=/usr|=${pcfiledir}/usr|' "$folder"/usr/lib/*/pkgconfig/libllhttp.pc >"$folder/libllhttp.pc"
 }
 
+# conda_install FOLDER PACKAGE...
+conda_install() {
+    command -v micromamba >/dev/null ||
+        die "micromamba is missing, which fetches ${*:2} from conda-forge. To get it, see" \
+            "https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html"
+    say "Installing ${*:2} from conda-forge into $1"
+    local action=create
+    [[ ! -d $1/conda-meta ]] || action=install
+    micromamba "$action" --quiet --yes --prefix "$1" --override-channels -c conda-forge "${@:2}" >&2
+}
+
+# fetch_gcc FOLDER: puts GCC 16 in FOLDER, as bin/g++ and bin/gcc-ar. Debian 12 and 13 do not package it.
+fetch_gcc() {
+    local platform=linux-64 tool
+    [[ $(uname -m) == x86_64 ]] || platform=linux-$(uname -m)
+    conda_install "$1/conda" "gxx_impl_$platform=16"
+    # It would write this folder into each program as a run path, even where the runtime is linked in.
+    sed -i 's/%{!static:-rpath /%{!static-libgcc:-rpath /' "$1"/conda/lib/gcc/*/*/specs
+    mkdir -p "$1/bin"
+    tool=../conda/bin/$(uname -m)-conda-linux-gnu
+    ln -sf "$tool-gcc-ar" "$1/bin/gcc-ar"
+    # With this sysroot it takes the system's C library and headers, and not conda's.
+    # shellcheck disable=SC2016 # the script expands it
+    printf '#!/bin/sh\nexec "${0%%/*}/%s-g++" --sysroot=/ "$@"\n' "$tool" >"$1/bin/g++"
+    chmod +x "$1/bin/g++"
+}
+
+# Sets CXX, unless the user has: to the machine's GCC 16 or later, or else to a fetched one.
+need_compiler() {
+    local compiler version
+    [[ -z ${CXX:-} ]] || return 0
+    for compiler in g++ g++-16; do
+        version=$("$compiler" -dumpversion 2>/dev/null) && ((${version%%.*} >= 16)) || continue
+        export CXX=$compiler
+        return
+    done
+    if [[ ! -x $fetched/gcc/bin/g++ ]]; then
+        say "hookgate needs GCC 16, and neither g++ nor g++-16 is that. If you have it, set CXX."
+        fetch_gcc "$fetched/gcc"
+    fi
+    export CXX=$fetched/gcc/bin/g++ AR=$fetched/gcc/bin/gcc-ar
+}
+
 # need_build_tools [FURTHER PACKAGE...]
 need_build_tools() {
-    local packages=(g++ meson ninja-build pkgconf libuv1-dev libssl-dev libnghttp2-dev libtomlplusplus-dev
-        libfmt-dev libcli11-dev nlohmann-json3-dev libyaml-dev libsqlite3-dev)
+    local packages=(libc6-dev binutils make ca-certificates meson ninja-build pkgconf libuv1-dev libssl-dev
+        libnghttp2-dev libtomlplusplus-dev libcli11-dev nlohmann-json3-dev libyaml-dev libsqlite3-dev)
     if [[ $system == "debian 12" ]]; then
         need "${packages[@]}" catch2 "$@"
         borrow_llhttp
     else
         need "${packages[@]}" libcatch2-dev libllhttp-dev "$@"
     fi
+    need_compiler
 }
 
 build_folder() { if [[ $1 == release ]]; then echo "$root/build"; else echo "$root/build-$1"; fi; }

@@ -7,13 +7,13 @@
 # Debian's Python packages belong to its own interpreter, which may not be first on PATH.
 # shellcheck disable=SC2034 # for the callers
 if on_debian; then python=/usr/bin/python3; else python=python3; fi
-# Only Debian's own build of Node.js looks here unasked.
+# Debian's Node.js libraries are here, where other builds of Node.js do not look.
 export NODE_PATH=${NODE_PATH:+$NODE_PATH:}/usr/share/nodejs
 
 # netbase writes /etc/hosts where there is none.
 need_test_tools() {
     need_build_tools python3-pytest python3-pytest-xdist python3-cryptography python3-h2 python3-yaml \
-        netbase python3-flask gunicorn nodejs node-express curl nghttp2-client testssl.sh iproute2 \
+        netbase python3-flask gunicorn node-express curl nghttp2-client testssl.sh iproute2 \
         openssl systemd strace
     need_program haproxy haproxy
     if [[ $system == "debian 12" ]]; then need_program promtool prometheus; else need_program promtool promtool; fi
@@ -27,15 +27,26 @@ need_receivers() {
     [[ $system == "debian 12" ]] || need ruby-rackup
     need_program webhook webhook
     need_program nginx nginx
+    need_nodejs
     npm_install "$root/test/e2e/receivers/servers" "$fetched/npm"
 }
+
+# Debian 12 and 13 have older ones.
+need_nodejs() {
+    local version
+    PATH=$fetched/nodejs/bin:$PATH
+    version=$(node -p 'parseInt(process.versions.node)' 2>/dev/null) && ((version >= 26)) && return
+    conda_install "$fetched/nodejs" nodejs=26
+    hash -r
+}
+
+# The clang tools read the C++ library of the GCC that builds hookgate.
+clang_library_option() { echo "--gcc-install-dir=$(dirname "$($CXX -print-libgcc-file-name)")"; }
 
 # npm_install PROJECT FOLDER: puts the packages of PROJECT's lock file in FOLDER/node_modules.
 # Write that file with `npm install --package-lock-only --omit-lockfile-registry-resolved`.
 npm_install() {
     cmp -s "$1/package-lock.json" "$2/installed.json" && return
-    # Node.js from elsewhere than Debian brings its own npm, and conflicts with Debian's.
-    command -v npm >/dev/null || need npm
     say "Installing the npm packages of $1 into $2"
     mkdir -p "$2"
     cp "$1"/package{,-lock}.json "$2"
@@ -83,15 +94,4 @@ need_node_tools() {
 why_no_node() {
     ((EUID != 0)) || need iproute2 iptables
     "$root/test/node/sandbox" --check 2>&1 | sed 's/^error: //' || true
-}
-
-# conda_install FOLDER PACKAGE...
-conda_install() {
-    command -v micromamba >/dev/null ||
-        die "micromamba is missing, which fetches ${*:2} from conda-forge. To get it, see" \
-            "https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html"
-    say "Installing ${*:2} from conda-forge into $1"
-    local action=create
-    [[ ! -d $1/conda-meta ]] || action=install
-    micromamba "$action" --quiet --yes --prefix "$1" --override-channels -c conda-forge "${@:2}" >&2
 }

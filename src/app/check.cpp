@@ -1,8 +1,8 @@
-#include <fmt/core.h>
 #include <unistd.h>
 
 #include <cstdio>
 #include <cstdlib>
+#include <format>
 
 #include "hookgate/app/commands.h"
 #include "hookgate/app/report.h"
@@ -26,7 +26,7 @@ bool has_tried_watches(const SiteController& site) {
 
 std::string describe(const certs::Summary& certificate) {
     std::string text =
-        fmt::format("{} for {}, issued by {}, good until {}", certificate.key, join(certificate.names),
+        std::format("{} for {}, issued by {}, good until {}", certificate.key, join(certificate.names),
                     certificate.issuer, date_text(certificate.not_after));
     if (certificate.unchecked_issuer.empty()) return text;
     return text + "; trust not checked (no ca): the chain ends at " + certificate.unchecked_issuer;
@@ -61,7 +61,7 @@ std::string describe(const SiteController::Source& source) {
 Finding inspect_spool(const std::string& site, const std::string& folder) try {
     const auto [waiting, parked] = spool::Inspector(folder).totals();
     return {site, "spool", Outcome::ok,
-            fmt::format("{} has {} waiting and {} parked", folder, waiting, parked)};
+            std::format("{} has {} waiting and {} parked", folder, waiting, parked)};
 } catch (const spool::Error& error) {
     const std::string& code = error.problem.code;
     if (code == "spool_missing")
@@ -133,17 +133,17 @@ std::string findings_text(const std::vector<Finding>& findings, bool names_sites
     std::string_view site;
     for (const Finding& finding : findings) {
         if (names_sites && std::exchange(site, finding.site) != finding.site)
-            text += fmt::format("\n{}\n", site);
-        std::string result = fmt::format("{:7}", name(finding.result));
+            text += std::format("\n{}\n", site);
+        std::string result = std::format("{:7}", name(finding.result));
         const int green_yellow_or_red = finding.result == Outcome::ok        ? 32
                                         : finding.result == Outcome::warning ? 33
                                                                              : 31;
-        if (colour) result = fmt::format("\x1b[{}m{}\x1b[0m", green_yellow_or_red, result);
+        if (colour) result = std::format("\x1b[{}m{}\x1b[0m", green_yellow_or_red, result);
 
         Problem shown = finding.problem.value_or(Problem{.why = finding.detail});
         const std::string fix = std::exchange(shown.fix, {});
-        text += fmt::format("{} {:12} {}\n", result, finding.condition, shown.text());
-        if (!fix.empty()) text += fmt::format("{:20} Fix: {}\n", "", printable(fix));
+        text += std::format("{} {:12} {}\n", result, finding.condition, shown.text());
+        if (!fix.empty()) text += std::format("{:20} Fix: {}\n", "", printable(fix));
     }
     return text;
 }

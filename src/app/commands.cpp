@@ -1,11 +1,11 @@
 #include "hookgate/app/commands.h"
 
-#include <fmt/core.h>
+#include <print>
 
 namespace hookgate::app {
 
 Exit fail(const Problem& problem, Exit exit) {
-    fmt::print(stderr, "hookgate: {}\n", problem.text());
+    std::println(stderr, "hookgate: {}", problem.text());
     return exit;
 }
 

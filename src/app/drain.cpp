@@ -1,7 +1,7 @@
-#include <fmt/core.h>
 #include <unistd.h>
 
 #include <csignal>
+#include <format>
 #include <nlohmann/json.hpp>
 
 #include "hookgate/app/commands.h"
@@ -12,7 +12,7 @@ namespace hookgate::app {
 namespace {
 
 std::string program_of(const std::string& process) {
-    const Result<std::string> name = read_file(fmt::format("/proc/{}/comm", process), 1 * KiB);
+    const Result<std::string> name = read_file(std::format("/proc/{}/comm", process), 1 * KiB);
     return name ? *name : "";
 }
 
@@ -33,7 +33,7 @@ Exit drain(const config::Settings& settings) {
                      "run this in the proxy's own container, with its --probe-listen or --config"});
     }
     if (kill(pid, SIGTERM) == 0) return Exit::fine;
-    return fail({"", where, fmt::format("cannot signal process {}: {}", pid, errno_text(errno)),
+    return fail({"", where, std::format("cannot signal process {}: {}", pid, errno_text(errno)),
                  "run this as the proxy's user"});
 }
 

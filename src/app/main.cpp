@@ -1,9 +1,9 @@
-#include <fmt/core.h>
 
 #include <cerrno>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <print>
 
 #include "hookgate/app/commands.h"
 #include "hookgate/app/predecessor.h"
@@ -46,7 +46,7 @@ Exit run(int argc, const char* const* argv) {
 /// A report that was lost must not pass for a good one.
 Exit flushed(Exit exit) {
     if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return exit;
-    fmt::print(stderr, "hookgate: cannot write to stdout: {}\n", errno_text(errno));
+    std::println(stderr, "hookgate: cannot write to stdout: {}", errno_text(errno));
     return Exit::failed;
 }
 

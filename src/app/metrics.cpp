@@ -1,5 +1,5 @@
-#include <fmt/core.h>
 
+#include <format>
 #include <iterator>
 #include <set>
 
@@ -34,7 +34,7 @@ public:
             }
             text_ += '"';
         }
-        fmt::format_to(std::back_inserter(text_), "{} {}\n", labels.size() > 0 ? "}" : "", +value);
+        std::format_to(std::back_inserter(text_), "{} {}\n", labels.size() > 0 ? "}" : "", +value);
         return *this;
     }
 
@@ -78,14 +78,14 @@ private:
         std::vector<std::string> bounds;
         bounds.reserve(Histogram::bounds_in_microseconds.size() + 1);
         for (const int64_t bound : Histogram::bounds_in_microseconds)
-            bounds.push_back(fmt::format("{}", seconds(bound)));
+            bounds.push_back(std::format("{}", seconds(bound)));
         bounds.emplace_back("+Inf");
         return bounds;
     }
 
     Exposition& begin(std::string_view name, std::string_view type, std::string_view help) {
         family_ = name;
-        fmt::format_to(std::back_inserter(text_), "# HELP hookgate_{0} {1}\n# TYPE hookgate_{0} {2}\n", name,
+        std::format_to(std::back_inserter(text_), "# HELP hookgate_{0} {1}\n# TYPE hookgate_{0} {2}\n", name,
                        help, type);
         return *this;
     }
@@ -150,7 +150,7 @@ void write_gate(Exposition& out, const State& state, Paths paths) {
 }
 
 void write_certificates(Exposition& out) {
-    const auto write_date = [&](Date certs::Summary::*member) {
+    const auto write_date = [&](Date certs::Summary::* member) {
         return [&out, member](const SiteController& site, std::string_view label) {
             const certs::SharedIdentity& served = site.certificate().served;
             if (served) out.sample((served->summary.*member).time_since_epoch().count(), {{"site", label}});
@@ -223,7 +223,7 @@ void write_calls(Exposition& out) {
         .by_site([](const SiteController& site) { return site.view()->stats->resent_calls.value(); });
     out.counter("tunnels_total", "WebSockets, and connections relayed by passthrough.")
         .by_site([](const SiteController& site) { return site.view()->stats->tunnels.value(); });
-    const auto write_times = [&](Histogram proxy::SiteStats::*member) {
+    const auto write_times = [&](Histogram proxy::SiteStats::* member) {
         return [&out, member](const SiteController& site, std::string_view label) {
             out.samples(*site.view()->stats.*member, label);
         };

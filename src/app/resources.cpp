@@ -62,7 +62,7 @@ Resources Resources::discover() {
 }
 
 void Resources::apply_cgroup(const std::string& mount, std::string own_group) {
-    for (own_group += '/'; own_group.find('/') != std::string::npos;) {
+    for (own_group += '/'; own_group.contains('/');) {
         own_group.erase(own_group.rfind('/'));
         const std::string folder = mount + own_group + "/";
         for (const char* const file : {"memory.max", "memory.limit_in_bytes"}) {

@@ -258,7 +258,7 @@ void SiteController::follow_spools(proxy::SiteView& view) {
         if (!view.queues.back() && !queue->spool.status().problem &&
             std::exchange(has_checked_spools_, false))
             reasons_.push_back({"spool", pending(queue->spool.folder())});
-        if (std::find(seen.begin(), seen.end(), &queue->spool) != seen.end()) continue;
+        if (std::ranges::contains(seen, &queue->spool)) continue;
         seen.push_back(&queue->spool);
         for (Reason& reason : spool_warnings(*queue)) degradations_.push_back(std::move(reason));
     }

@@ -1,6 +1,8 @@
-#include <fmt/core.h>
 
+#include <algorithm>
 #include <cstdio>
+#include <format>
+#include <print>
 #include <set>
 
 #include "hookgate/app/commands.h"
@@ -51,8 +53,7 @@ Result<std::vector<std::string>> spool_folders(config::Invocation invocation) {
 
 std::optional<Problem> check_cause(const config::SpoolCommand& command) {
     const std::vector<std::string> causes(spool::cause_names.begin(), spool::cause_names.end());
-    if (command.parked.empty() || command.parked == "all" ||
-        std::count(causes.begin(), causes.end(), command.parked) > 0)
+    if (command.parked.empty() || command.parked == "all" || std::ranges::contains(causes, command.parked))
         return std::nullopt;
     return Problem{.where = "--parked",
                    .why = config::in_quotes(command.parked) + " is not a cause",
@@ -100,10 +101,10 @@ Json entry_json(const Entry& entry, const std::string& folder) {
 std::string entry_line(const Entry& entry) {
     const spool::Summary& summary = entry.summary;
     std::string line =
-        fmt::format("{:<7} {:7} {} {:>8} {} {}{}", entry.id, entry.state, received_text(entry), summary.size,
+        std::format("{:<7} {:7} {} {:>8} {} {}{}", entry.id, entry.state, received_text(entry), summary.size,
                     summary.method, entry.site == "default" ? "" : entry.site, summary.target);
     if (!summary.delivery_id.empty()) line += " [" + summary.delivery_id + "]";
-    if (!entry.cause.empty()) line += fmt::format(" {}: {}", entry.cause, entry.reason);
+    if (!entry.cause.empty()) line += std::format(" {}: {}", entry.cause, entry.reason);
     return printable(line) + '\n';
 }
 
@@ -117,7 +118,7 @@ Exit list_deliveries(const config::Invocation& invocation, const std::vector<std
         spool::Inspector& inspector = inspectors.at(folder);
         if (!invocation.json && folders.size() > 1) put(printable(folder) + '\n');
         if (!invocation.json)
-            fmt::print("{:7} {:7} {:20} {:>8} CALL\n", "NUMBER", "STATE", "RECEIVED", "BYTES");
+            std::println("{:7} {:7} {:20} {:>8} CALL", "NUMBER", "STATE", "RECEIVED", "BYTES");
         for_each_page(inspector, invocation.spool.parked, [&](const std::vector<Entry>& page) {
             for (const Entry& entry : page) {
                 if (invocation.json) put(std::exchange(separator, ",\n"));
@@ -132,7 +133,7 @@ Exit list_deliveries(const config::Invocation& invocation, const std::vector<std
 // show
 
 Problem no_such_delivery(const std::string& folder, int64_t id) {
-    return {"", folder, fmt::format("it has no delivery {}, which may have been delivered or dropped", id),
+    return {"", folder, std::format("it has no delivery {}, which may have been delivered or dropped", id),
             "see hookgate spool list"};
 }
 
@@ -156,7 +157,7 @@ Exit write_whole_body(spool::Inspector& inspector, const Entry& entry, const std
     if (written == entry.summary.size) return Exit::fine;
     return fail(
         {.where = folder,
-         .why = fmt::format("only {} of the body's {} bytes could be read: it is damaged, or has just been "
+         .why = std::format("only {} of the body's {} bytes could be read: it is damaged, or has just been "
                             "delivered",
                             written, entry.summary.size)});
 }
@@ -172,7 +173,7 @@ Exit show_delivery(const config::Invocation& invocation, const std::string& fold
     const std::string body = inspector.part(id, spool::first_body_part).value_or("");
     if (head.empty() || (body.empty() && entry->summary.size > 0))
         return fail({.where = folder,
-                     .why = fmt::format("delivery {} is damaged, or has just been delivered", id),
+                     .why = std::format("delivery {} is damaged, or has just been delivered", id),
                      .fix = "see hookgate spool list"});
     const bool is_whole = body.size() == entry->summary.size;
     Json json = entry_json(*entry, folder);
@@ -185,11 +186,11 @@ Exit show_delivery(const config::Invocation& invocation, const std::string& fold
     }
     for (const auto& [name, value] : json.items()) {
         if (!value.is_null())
-            fmt::print("{:12} {}\n", name,
-                       printable(value.is_string() ? value.get<std::string>() : value.dump()));
+            std::println("{:12} {}", name,
+                         printable(value.is_string() ? value.get<std::string>() : value.dump()));
     }
     put('\n' + printable_lines(head) + printable_lines(body));
-    if (!is_whole) fmt::print("[{} more bytes: --body writes them all]\n", entry->summary.size - body.size());
+    if (!is_whole) std::println("[{} more bytes: --body writes them all]", entry->summary.size - body.size());
     return Exit::fine;
 }
 
@@ -199,9 +200,9 @@ Problem why_unchanged(spool::Inspector& inspector, const std::string& folder, in
     const std::optional<Entry> entry = inspector.find(id);
     if (!entry) return no_such_delivery(folder, id);
     if (entry->state == "sending")
-        return {"", folder, fmt::format("delivery {} is being sent", id),
+        return {"", folder, std::format("delivery {} is being sent", id),
                 "wait for that to end; if hookgate is not running, start it, and it parks the delivery"};
-    return {"", folder, fmt::format("delivery {} is not parked", id),
+    return {"", folder, std::format("delivery {} is not parked", id),
             "leave it: it is sent when its turn comes"};
 }
 
@@ -226,7 +227,7 @@ Exit change_deliveries(const config::Invocation& invocation, const std::string& 
     }
 
     const char* const done = command.verb == Verb::retry ? "retried" : "dropped";
-    put(invocation.json ? dump({{done, changed}}) : fmt::format("{} {}\n", changed.size(), done));
+    put(invocation.json ? dump({{done, changed}}) : std::format("{} {}\n", changed.size(), done));
     Exit exit = Exit::fine;
     for (const int64_t id : command.ids) {
         if (!changed.contains(id)) exit = fail(why_unchanged(inspector, folder, id));

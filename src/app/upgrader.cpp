@@ -1,11 +1,11 @@
 #include "hookgate/app/upgrader.h"
 
-#include <fmt/core.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
+#include <format>
 
 #include "hookgate/base/log.h"
 #include "hookgate/base/text.h"
@@ -23,7 +23,7 @@ int spawn(std::vector<std::string> command, const Descriptor& channel, pid_t& ch
     std::vector<char*> arguments(command.size() + 1);
     std::transform(command.begin(), command.end(), arguments.begin(),
                    [](std::string& word) { return word.data(); });
-    std::string variable = fmt::format("{}={}", handover_variable, channel_number);
+    std::string variable = std::format("{}={}", handover_variable, channel_number);
     std::vector<char*> environment = {variable.data()};
     for (char** each = environ; *each != nullptr; ++each) environment.push_back(*each);
     environment.push_back(nullptr);
@@ -56,7 +56,7 @@ Upgrader::Upgrader(net::Loop& loop, std::vector<std::string> command, net::Callb
       deadline_(loop, [this] {
           fail(state_ == State::handing_over
                    ? "the new process did not take the ports"
-                   : fmt::format("the new process was not ready within {}: {}",
+                   : std::format("the new process was not ready within {}: {}",
                                  duration_text(time_to_get_ready),
                                  awaited_.value_or("it did not finish its first checks")));
           on_change_();
@@ -98,8 +98,8 @@ void Upgrader::on_end() {
     const std::optional<int> status = reap_child();
     successor_ = 0;
     if (!status) return fail("the new process has ended");
-    fail(WIFEXITED(*status) ? fmt::format("it exited with {} before it answered", WEXITSTATUS(*status))
-                            : fmt::format("it ended by signal {} before it answered", WTERMSIG(*status)),
+    fail(WIFEXITED(*status) ? std::format("it exited with {} before it answered", WEXITSTATUS(*status))
+                            : std::format("it ended by signal {} before it answered", WTERMSIG(*status)),
          "see its own message in the log. A version that cannot upgrade in place needs a restart");
 }
 

@@ -1,12 +1,13 @@
 #include "hookgate/base/atomic_folder.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <filesystem>
+#include <format>
 #include <thread>
 
 #include "hookgate/base/text.h"
@@ -26,7 +27,7 @@ constexpr Duration lock_poll = 10ms;
 
 Problem unwritable(const std::string& path, int error) {
     std::string fix = "check the path, and that its volume has room";
-    if (error == EACCES || error == EPERM) fix = fmt::format("let user {} write there", geteuid());
+    if (error == EACCES || error == EPERM) fix = std::format("let user {} write there", geteuid());
     if (error == EROFS)
         fix = "name a writable folder: an emptyDir in a pod, or one in /var/lib/hookgate under systemd";
     return {"folder_unwritable", path, "cannot write to the folder: " + errno_text(error), fix};
@@ -138,14 +139,14 @@ std::optional<Problem> AtomicFolder::replace(const Files& files, const std::vect
 
 /// On failure, errno tells why.
 bool AtomicFolder::swap_in(const Files& files, const std::vector<std::string>& secret) const {
-    std::string path = fmt::format("{}/{}XXXXXX", path_, own_prefix);
+    std::string path = std::format("{}/{}XXXXXX", path_, own_prefix);
     if (mkdtemp(path.data()) == nullptr) return false;
     const std::string generation = path.substr(path_.size() + 1);
     const Descriptor folder(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
 
     bool fine = folder && fchmod(folder.get(), 0755) == 0;
     for (const auto& [name, bytes] : files) {
-        const bool is_secret = std::count(secret.begin(), secret.end(), name) > 0;
+        const bool is_secret = std::ranges::contains(secret, name);
         fine = fine && write_durably(folder.get(), name, bytes, is_secret ? 0600 : 0644);
     }
     const bool is_hard = needs_hard_links();
@@ -176,7 +177,7 @@ bool AtomicFolder::swap_in(const Files& files, const std::vector<std::string>& s
 }
 
 bool AtomicFolder::needs_hard_links() const {
-    struct stat status {};
+    struct stat status{};
     fstat(folder_.get(), &status);
     return (status.st_mode & S_ISVTX) != 0 && (status.st_mode & S_IWOTH) != 0 && status.st_uid != geteuid();
 }

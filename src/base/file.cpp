@@ -1,9 +1,10 @@
 #include "hookgate/base/file.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include <format>
 
 #include "hookgate/base/text.h"
 
@@ -16,7 +17,7 @@ Problem unreadable(const std::string& path, int error) {
     }
     return {"file_unreadable", path, "cannot read the file: " + errno_text(error),
             error == EACCES
-                ? fmt::format("let user {} or group {} read it and enter its folders", geteuid(), getegid())
+                ? std::format("let user {} or group {} read it and enter its folders", geteuid(), getegid())
                 : "check the path and the volume that holds it"};
 }
 
@@ -29,7 +30,7 @@ Descriptor::~Descriptor() {
 Result<std::string> read_file(const std::string& path, size_t limit) {
     // Without O_NONBLOCK, opening a FIFO waits for a writer.
     const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
-    struct stat status {};
+    struct stat status{};
     if (!file || fstat(file.get(), &status) != 0) return unreadable(path, errno);
     if (!S_ISREG(status.st_mode)) {
         return Problem{

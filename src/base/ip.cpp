@@ -14,7 +14,7 @@ constexpr std::array<uint8_t, 12> v4_prefix = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xf
 }  // namespace
 
 std::optional<Ip> Ip::parse(std::string_view text) {
-    if (text.find('\0') != std::string_view::npos) return std::nullopt;
+    if (text.contains('\0')) return std::nullopt;
     const std::string terminated(text);
     in6_addr parsed{};
     if (inet_pton(AF_INET, terminated.c_str(), &parsed) == 1) return from_v4(&parsed);
@@ -56,7 +56,7 @@ std::optional<Network> Network::parse(std::string_view text) {
     if (!base) return std::nullopt;
     if (slash == std::string_view::npos) return Network{*base, 128};
 
-    const unsigned width = address.find(':') == std::string_view::npos ? 32 : 128;
+    const unsigned width = address.contains(':') ? 128 : 32;
     unsigned bits = 0;
     const char* const end = text.data() + text.size();
     const auto [stop, error] = std::from_chars(text.data() + slash + 1, end, bits);

@@ -195,7 +195,7 @@ void JsonFilter::keep(std::string_view text) {
 std::optional<std::string> unquoted(std::string json) {
     if (json.size() < 2 || json.front() != '"' || json.back() != '"') return std::nullopt;
     // The parser would make two copies, so it is called only for escapes.
-    if (json.find('\\') == std::string::npos) {
+    if (!json.contains('\\')) {
         json.pop_back();
         json.erase(0, 1);
         return json;

@@ -1,11 +1,11 @@
 #include "hookgate/base/log.h"
 
-#include <fmt/core.h>
 #include <poll.h>
 #include <unistd.h>
 
 #include <atomic>
 #include <condition_variable>
+#include <format>
 #include <map>
 #include <mutex>
 #include <thread>
@@ -76,7 +76,7 @@ void append_time(std::string& line) {
         second_text.back() = '.';
     }
     line += second_text;
-    line += fmt::format("{:03}Z", (now - second) / 1ms);
+    line += std::format("{:03}Z", (now - second) / 1ms);
 }
 
 std::string render(Level level, std::string_view message, Fields fields) {

@@ -1,8 +1,7 @@
 #include "hookgate/base/result.h"
 
-#include <fmt/core.h>
-
 #include <cstdlib>
+#include <print>
 
 #include "hookgate/base/text.h"
 
@@ -15,7 +14,7 @@ std::string Problem::text() const {
 }
 
 void crash(const char* expected) {
-    fmt::print(stderr, "hookgate: internal error: expected {}\n", expected);
+    std::println(stderr, "hookgate: internal error: expected {}", expected);
     std::abort();
 }
 

@@ -1,10 +1,10 @@
 #include "hookgate/base/text.h"
 
-#include <fmt/core.h>
 #include <openssl/asn1.h>
 
 #include <array>
 #include <ctime>
+#include <format>
 #include <system_error>
 
 namespace hookgate {
@@ -66,10 +66,10 @@ bool is_covered(std::string_view host, const std::vector<std::string>& names) {
 std::string percent_encoded(std::string_view text, std::string_view also) {
     std::string encoded;
     for (const char c : text) {
-        if (c > ' ' && c <= '~' && also.find(c) == std::string_view::npos) {
+        if (c > ' ' && c <= '~' && !also.contains(c)) {
             encoded += c;
         } else {
-            encoded += fmt::format("%{:02X}", static_cast<unsigned char>(c));
+            encoded += std::format("%{:02X}", static_cast<unsigned char>(c));
         }
     }
     return encoded;
@@ -86,7 +86,7 @@ std::string printable(std::string_view text) {
             safe += text.substr(0, size);
             text.remove_prefix(size);
         } else {
-            safe += fmt::format("\\x{:02x}", *bytes);
+            safe += std::format("\\x{:02x}", *bytes);
             text.remove_prefix(1);
         }
     }
@@ -95,18 +95,18 @@ std::string printable(std::string_view text) {
 
 std::string duration_text(Duration duration) {
     const auto ms = duration.count();
-    if (ms % 1000 != 0) return fmt::format("{}ms", ms);
-    if (ms == 0 || ms % 60'000 != 0 || ms == 60'000) return fmt::format("{}s", ms / 1000);
-    if (ms % 3'600'000 != 0) return fmt::format("{}m", ms / 60'000);
-    if (ms % 86'400'000 != 0 || ms == 86'400'000) return fmt::format("{}h", ms / 3'600'000);
-    return fmt::format("{}d", ms / 86'400'000);
+    if (ms % 1000 != 0) return std::format("{}ms", ms);
+    if (ms == 0 || ms % 60'000 != 0 || ms == 60'000) return std::format("{}s", ms / 1000);
+    if (ms % 3'600'000 != 0) return std::format("{}m", ms / 60'000);
+    if (ms % 86'400'000 != 0 || ms == 86'400'000) return std::format("{}h", ms / 3'600'000);
+    return std::format("{}d", ms / 86'400'000);
 }
 
 std::string size_text(size_t bytes) {
-    if (bytes == 0 || bytes % KiB != 0) return fmt::format("{}B", bytes);
-    if (bytes % MiB != 0) return fmt::format("{}KiB", bytes / KiB);
-    if (bytes % (1024 * MiB) != 0) return fmt::format("{}MiB", bytes / MiB);
-    return fmt::format("{}GiB", bytes / (1024 * MiB));
+    if (bytes == 0 || bytes % KiB != 0) return std::format("{}B", bytes);
+    if (bytes % MiB != 0) return std::format("{}KiB", bytes / KiB);
+    if (bytes % (1024 * MiB) != 0) return std::format("{}MiB", bytes / MiB);
+    return std::format("{}GiB", bytes / (1024 * MiB));
 }
 
 std::string date_text(Date date) {

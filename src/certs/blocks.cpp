@@ -1,11 +1,11 @@
 #include "hookgate/certs/blocks.h"
 
-#include <fmt/core.h>
 #include <openssl/asn1.h>
 #include <openssl/err.h>
 #include <openssl/evp.h>
 
 #include <array>
+#include <format>
 
 #include "hookgate/base/text.h"
 #include "hookgate/certs/x509.h"
@@ -118,7 +118,7 @@ Result<std::vector<Block>> split_pem(std::string_view text, const std::string& s
         text.remove_prefix(begin + begin_marker.size());
 
         const std::string_view label = text.substr(0, text.find(dashes));
-        const std::string closing = fmt::format("{}{}{}", end_marker, label, dashes);
+        const std::string closing = std::format("{}{}{}", end_marker, label, dashes);
         const size_t body = label.size() + dashes.size();
         const size_t end = text.find(dashes, body);
         if (end == none || !text.substr(end).starts_with(closing)) return incomplete(source);
@@ -240,7 +240,7 @@ std::string conversion(std::string_view command, const std::string& path) {
         for (const char c : path) word += c == '\'' ? R"('\'')" : std::string(1, c);
         word += "'";
     }
-    return "convert it: " + fmt::format(fmt::runtime(command), word);
+    return "convert it: " + std::vformat(command, std::make_format_args(word));
 }
 
 Problem unknown_format(const std::string& source) {
@@ -250,7 +250,7 @@ Problem unknown_format(const std::string& source) {
 }
 
 Problem damaged(const std::string& source, std::string_view label) {
-    return {"file_damaged", source, fmt::format("a {} block is damaged", label.substr(0, 40)),
+    return {"file_damaged", source, std::format("a {} block is damaged", label.substr(0, 40)),
             "copy the file again from its source, unchanged"};
 }
 

@@ -1,12 +1,12 @@
 #include "hookgate/certs/bundle.h"
 
-#include <fmt/core.h>
 #include <glob.h>
 #include <openssl/err.h>
 #include <openssl/x509_vfy.h>
 #include <unistd.h>
 
 #include <cstdlib>
+#include <format>
 #include <mutex>
 #include <set>
 
@@ -110,7 +110,7 @@ Result<SharedBundle> parse_bundle(std::string_view bytes, const std::string& sou
     const auto decoded = decode(bytes, source, {.max_objects = max_anchors});
     if (!decoded && decoded.problem().code == "passphrase_needed") {
         return Problem{"passphrase_needed", source, "it is encrypted, which a bundle may not be",
-                       fmt::format("convert it: openssl pkcs12 -nokeys -in {} -out ca.pem", source)};
+                       std::format("convert it: openssl pkcs12 -nokeys -in {} -out ca.pem", source)};
     }
     if (!decoded) return decoded.problem();
     if (decoded->certificates.empty()) return no_certificate(*decoded, source);

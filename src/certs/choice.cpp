@@ -1,8 +1,7 @@
 #include "hookgate/certs/choice.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <format>
 #include <map>
 
 #include "hookgate/base/text.h"
@@ -24,7 +23,7 @@ std::vector<Problem> grouped(const std::vector<std::pair<const Webhook*, Problem
         for (const auto& [webhook, cause] : rejections) {
             if (cause == problem) add_once(names, webhook->name);
         }
-        problem.why = fmt::format("calls to {} will fail: {}", join(names), problem.why);
+        problem.why = std::format("calls to {} will fail: {}", join(names), problem.why);
     }
     return causes;
 }
@@ -76,7 +75,7 @@ std::optional<Problem> missing_issuer(const Pair& pair, const Verdict& fresh, co
     for (const auto& issuer : served.chain) {
         if (!signed_by(fresh.loose_end, issuer.get())) continue;
         return Problem{"chain_incomplete", pair.source,
-                       fmt::format("the chain is incomplete: it lacks {}, which the served chain has",
+                       std::format("the chain is incomplete: it lacks {}, which the served chain has",
                                    subject_text(issuer.get())),
                        "append that intermediate or, if callers do not need it, set ca to what they trust"};
     }

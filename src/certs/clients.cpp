@@ -1,9 +1,10 @@
 #include "hookgate/certs/clients.h"
 
-#include <fmt/core.h>
 #include <openssl/err.h>
 #include <openssl/x509v3.h>
 
+#include <algorithm>
+#include <format>
 #include <optional>
 
 #include "hookgate/base/ip.h"
@@ -40,12 +41,9 @@ std::optional<std::string> distrust(X509* leaf, const std::vector<X509*>& interm
 }
 
 bool answers_to(const std::string& wanted, const AltNames& names, const std::string& common) {
-    const auto has = [](const std::vector<std::string>& list, const std::string& name) {
-        return std::find(list.begin(), list.end(), name) != list.end();
-    };
     const auto ip = Ip::parse(wanted);
-    return (!common.empty() && wanted == common) || has(names.others, wanted) ||
-           (ip && has(names.addresses, ip->text())) ||
+    return (!common.empty() && wanted == common) || std::ranges::contains(names.others, wanted) ||
+           (ip && std::ranges::contains(names.addresses, ip->text())) ||
            std::any_of(names.hosts.begin(), names.hosts.end(),
                        [&](const std::string& host) { return equals_ignoring_case(host, wanted); });
 }
@@ -56,7 +54,7 @@ Result<std::string> validate_client(X509* leaf, const std::vector<X509*>& interm
                                     const std::vector<std::string>& allowed) {
     if (const auto why = distrust(leaf, intermediates, trust)) {
         return Problem{"client_untrusted", subject_text(leaf),
-                       fmt::format("the caller's certificate, issued by {}, does not verify against {}: {}",
+                       std::format("the caller's certificate, issued by {}, does not verify against {}: {}",
                                    issuer_text(leaf), trust.source, *why),
                        "give the caller a current client certificate from a CA in client-ca"};
     }
@@ -72,7 +70,7 @@ Result<std::string> validate_client(X509* leaf, const std::vector<X509*>& interm
     all.push_back(common.empty() ? subject_text(leaf) : common);
     if (allowed.empty()) return all.front();
     return Problem{"client_not_allowed", subject_text(leaf),
-                   fmt::format("none of the caller's names ({}) is allowed", join(all)),
+                   std::format("none of the caller's names ({}) is allowed", join(all)),
                    "if it should be let in, add one of them to allow-client"};
 }
 

@@ -1,6 +1,5 @@
 #include "hookgate/certs/decode.h"
 
-#include <fmt/core.h>
 #include <openssl/decoder.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
@@ -8,6 +7,7 @@
 #include <openssl/provider.h>
 
 #include <array>
+#include <format>
 #include <mutex>
 
 #include "hookgate/base/text.h"
@@ -43,7 +43,7 @@ tls::Ref<EVP_PKEY> decode_key(std::string_view der, const char* structure, const
     static EVP_PKEY* key = nullptr;
 
     const std::lock_guard lock(mutex);
-    const std::string wanted = fmt::format("{} {}", structure, algorithm == nullptr ? "" : algorithm);
+    const std::string wanted = std::format("{} {}", structure, algorithm == nullptr ? "" : algorithm);
     if (std::exchange(kind, wanted) != wanted) {
         OSSL_DECODER_CTX_free(decoder);
         decoder = OSSL_DECODER_CTX_new_for_pkey(&key, "DER", structure, algorithm, EVP_PKEY_KEYPAIR, nullptr,
@@ -104,7 +104,7 @@ bool load_legacy_provider() {
 
 Problem too_many_objects(const std::string& source, size_t most) {
     return {"too_many_objects", source,
-            fmt::format("the file holds more than {} certificates and keys", most),
+            std::format("the file holds more than {} certificates and keys", most),
             "check that the path names the right file"};
 }
 
@@ -157,7 +157,7 @@ private:
 
     std::optional<Problem> add_key(const Block& block, Problem if_undecodable) {
         constexpr auto convert = "openssl pkey -provider legacy -provider default -in {} -out converted.key";
-        if (block.headers.find("ENCRYPTED") != std::string::npos) {
+        if (block.headers.contains("ENCRYPTED")) {
             return unlock([&] { return open_traditional_key(block); }, convert);
         }
         if (const auto sealed = parse<X509_SIG, X509_SIG_free, d2i_X509_SIG>(block.der)) {
@@ -321,7 +321,7 @@ Problem no_certificate(const Decoded& decoded, const std::string& source) {
     return {"no_certificate", source,
             decoded.other.empty()
                 ? "the file holds no certificate"
-                : fmt::format("the file holds a {:.40} block and no certificate", decoded.other),
+                : std::format("the file holds a {:.40} block and no certificate", decoded.other),
             "check that the path names the right file"};
 }
 

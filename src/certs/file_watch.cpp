@@ -27,7 +27,7 @@ size_t mix(size_t hash, size_t value) {
 size_t hash_metadata(const FileWatch::Paths& paths) {
     size_t hash = 0;
     for (const std::string& path : paths) {
-        struct stat status {};
+        struct stat status{};
         stat(path.c_str(), &status);
         for (const size_t part : std::initializer_list<size_t>{
                  status.st_dev, status.st_ino, static_cast<size_t>(status.st_size),
@@ -39,7 +39,7 @@ size_t hash_metadata(const FileWatch::Paths& paths) {
 }
 
 uint64_t inode_of(const std::string& path) {
-    struct stat status {};
+    struct stat status{};
     stat(path.c_str(), &status);
     return status.st_ino;
 }

@@ -1,8 +1,9 @@
 #include "hookgate/certs/pair.h"
 
-#include <fmt/core.h>
 #include <openssl/err.h>
 #include <openssl/x509v3.h>
+
+#include <format>
 
 #include "hookgate/base/text.h"
 #include "hookgate/certs/decode.h"
@@ -65,7 +66,7 @@ Problem no_key(const config::Certificate& settings, const Decoded& decoded) {
     std::string why = "the file holds no private key";
     if (!decoded.certificates.empty()) why = "the file holds a certificate and no private key";
     if (!decoded.other.empty())
-        why = fmt::format("the file holds a {:.40} block and no TLS key", decoded.other);
+        why = std::format("the file holds a {:.40} block and no TLS key", decoded.other);
     return {"no_key", settings.key, why,
             settings.key == settings.cert ? "set key to the file that holds it"
                                           : "put the certificate's private key there"};
@@ -90,7 +91,7 @@ Result<SharedPair> match(const config::Certificate& settings, Certificates certi
     if (!pair->leaves.empty()) return SharedPair(std::move(pair));
     return Problem{
         "key_mismatch", settings.key,
-        fmt::format("the key does not match the certificate for {} in {}",
+        std::format("the key does not match the certificate for {} in {}",
                     subject_text(pair->certificates.front().get()), settings.cert),
         "install the key and the certificate from the same issuance; a renewal may have stopped halfway"};
 }

@@ -1,9 +1,10 @@
 #include "hookgate/certs/rules.h"
 
-#include <fmt/core.h>
 #include <openssl/x509v3.h>
 
+#include <algorithm>
 #include <array>
+#include <format>
 #include <set>
 
 #include "hookgate/base/ip.h"
@@ -18,7 +19,7 @@ constexpr int min_rsa_bits = 1024;
 constexpr int max_rsa_bits = 8192;
 
 bool one_of(int value, std::initializer_list<int> set) {
-    return std::find(set.begin(), set.end(), value) != set.end();
+    return std::ranges::contains(set, value);
 }
 
 std::string object_text(const ASN1_OBJECT* object) {
@@ -28,12 +29,12 @@ std::string object_text(const ASN1_OBJECT* object) {
 }
 
 Fault malformed(std::string_view what) {
-    return {"malformed", fmt::format("has {}, which callers may refuse", what),
+    return {"malformed", std::format("has {}, which callers may refuse", what),
             "have it issued again without that"};
 }
 
 Fault unsupported_key(const X509* certificate) {
-    return {"unsupported_key", fmt::format("has a key that callers refuse ({})", key_text(certificate)),
+    return {"unsupported_key", std::format("has a key that callers refuse ({})", key_text(certificate)),
             "use RSA of 2,048 to 8,192 bits, ECDSA on P-256, P-384 or P-521, or Ed25519"};
 }
 
@@ -113,7 +114,7 @@ MaybeFault member_fault(X509* certificate, Date now) {
         const ASN1_OBJECT* const id = X509_EXTENSION_get_object(X509_get_ext(certificate, i));
         if (is_understood(certificate, OBJ_obj2nid(id))) continue;
         return Fault{"critical_extension",
-                     fmt::format("has a critical extension that callers do not know ({})", object_text(id)),
+                     std::format("has a critical extension that callers do not know ({})", object_text(id)),
                      "have it issued again without that extension, or with it not critical"};
     }
     if (!allows_purpose(certificate, XKU_SSL_SERVER)) {
@@ -126,7 +127,7 @@ MaybeFault member_fault(X509* certificate, Date now) {
 /// A wildcard stands for one whole label, the first. A name that is itself a wildcard needs the same one.
 bool covers(const AltNames& offered, std::string_view name) {
     if (const auto ip = Ip::parse(name)) {
-        return std::count(offered.addresses.begin(), offered.addresses.end(), ip->text()) > 0;
+        return std::ranges::contains(offered.addresses, ip->text());
     }
     if (name.ends_with('.')) name.remove_suffix(1);
     const std::string_view parent = name.substr(std::min(name.find('.'), name.size()));
@@ -150,7 +151,7 @@ MaybeFault constraint_fault(X509* issuer, const std::vector<X509*>& below) {
     const long limit = X509_get_pathlen(issuer);
     if (limit >= 0 && std::ssize(below) - 1 > limit) {
         return Fault{"path_too_long",
-                     fmt::format("has a path length limit of {}, which the chain exceeds", limit),
+                     std::format("has a path length limit of {}, which the chain exceeds", limit),
                      "have the certificate issued through fewer intermediates"};
     }
     bool had_unknown = false;
@@ -176,7 +177,7 @@ std::string names_text(const AltNames& offered) {
     shown.insert(shown.end(), offered.addresses.begin(), offered.addresses.end());
     if (const size_t count = shown.size(); count > most_shown) {
         shown.resize(most_shown);
-        shown.push_back(fmt::format("and {} more", count - most_shown));
+        shown.push_back(std::format("and {} more", count - most_shown));
     }
     return join(shown);
 }
@@ -185,7 +186,7 @@ MaybeFault date_fault(const X509* certificate, Date now) {
     if (now >= not_after(certificate)) {
         return Fault{
             "expired", "expired on " + date_text(not_after(certificate)),
-            fmt::format("have {} renew it, or correct this machine's clock", issuer_text(certificate))};
+            std::format("have {} renew it, or correct this machine's clock", issuer_text(certificate))};
     }
     if (now < not_before(certificate)) {
         return Fault{"not_yet_valid", "is not valid until " + date_text(not_before(certificate)),
@@ -230,15 +231,15 @@ MaybeFault name_fault(const X509* leaf, const std::vector<std::string>& names, b
         if (!common_name(leaf).empty())
             fix += "; or, if its callers do accept a common name (Kubernetes does not), set legacy-callers";
         return Fault{"no_san",
-                     fmt::format("has no subject alternative name for a host or address, and {}",
+                     std::format("has no subject alternative name for a host or address, and {}",
                                  accepts_common_name ? "no common name" : "callers ignore the common name"),
                      fix};
     }
     for (const std::string& name : names) {
         if (covers(offered, name)) continue;
         return Fault{"name_not_covered",
-                     fmt::format("does not cover {}; it covers {}", name, names_text(offered)),
-                     fmt::format("have it issued again with the subjectAltName {}:{}, or correct the name",
+                     std::format("does not cover {}; it covers {}", name, names_text(offered)),
+                     std::format("have it issued again with the subjectAltName {}:{}, or correct the name",
                                  Ip::parse(name) ? "IP" : "DNS", name)};
     }
     return std::nullopt;
@@ -272,7 +273,7 @@ MaybeFault signature_fault(X509* certificate) {
     if (!usual_padding) algorithm = "RSA-PSS and a salt that is not as long as the digest";
     if (digest == NID_sha1) algorithm = "SHA-1";
     if (digest == NID_md5) algorithm = "MD5";
-    return Fault{"weak_signature", fmt::format("is signed with {}, which callers refuse", algorithm),
+    return Fault{"weak_signature", std::format("is signed with {}, which callers refuse", algorithm),
                  "have it issued again with SHA-256"};
 }
 

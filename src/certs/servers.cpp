@@ -1,7 +1,8 @@
 #include "hookgate/certs/servers.h"
 
-#include <fmt/core.h>
 #include <openssl/x509_vfy.h>
+
+#include <format>
 
 namespace hookgate::certs {
 
@@ -26,7 +27,7 @@ Fault server_fault(long error, const std::vector<X509*>& path) {
         }
     }
     return {"untrusted",
-            fmt::format("{} (issued by {})", X509_verify_cert_error_string(error), issuer_text(leaf)),
+            std::format("{} (issued by {})", X509_verify_cert_error_string(error), issuer_text(leaf)),
             "point backend-ca at its issuer"};
 }
 

@@ -1,10 +1,10 @@
 #include "hookgate/certs/validation.h"
 
-#include <fmt/core.h>
 #include <openssl/err.h>
 #include <openssl/x509v3.h>
 
 #include <algorithm>
+#include <format>
 #include <map>
 
 #include "hookgate/base/text.h"
@@ -187,7 +187,7 @@ private:
         const bool namesake = !anchors_named(X509_get_issuer_name(highest_)).empty();
         return {
             "untrusted", pair_.source,
-            fmt::format(
+            std::format(
                 "the certificate is not trusted by {}: its chain ends at the issuer {}, {}", bundle_->source,
                 issuer_text(highest_),
                 namesake ? "and the bundle's CA of that name is another one" : "which is not in that bundle"),

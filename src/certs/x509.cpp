@@ -1,6 +1,5 @@
 #include "hookgate/certs/x509.h"
 
-#include <fmt/core.h>
 #include <openssl/ec.h>
 #include <openssl/err.h>
 #include <openssl/x509v3.h>
@@ -8,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <ctime>
+#include <format>
 #include <span>
 
 #include "hookgate/base/ip.h"
@@ -21,7 +21,7 @@ std::span<const uint8_t> bytes_of(const ASN1_STRING* string) {
 
 std::string hex(std::span<const uint8_t> bytes) {
     std::string text;
-    for (const uint8_t byte : bytes) text += fmt::format("{:02x}", byte);
+    for (const uint8_t byte : bytes) text += std::format("{:02x}", byte);
     return text;
 }
 
@@ -112,13 +112,13 @@ std::string key_text(const X509* certificate) {
     const EVP_PKEY* const key = X509_get0_pubkey(certificate);
     if (key == nullptr) return "unknown";
     switch (EVP_PKEY_get_base_id(key)) {
-        case EVP_PKEY_RSA: return fmt::format("RSA {}", EVP_PKEY_get_bits(key));
+        case EVP_PKEY_RSA: return std::format("RSA {}", EVP_PKEY_get_bits(key));
         case EVP_PKEY_ED25519: return "Ed25519";
         case EVP_PKEY_EC: {
             std::array<char, 64> curve{};
             EVP_PKEY_get_group_name(key, curve.data(), curve.size(), nullptr);
             const char* const nist = EC_curve_nid2nist(OBJ_sn2nid(curve.data()));
-            return fmt::format("ECDSA {}", nist != nullptr ? nist : curve.data());
+            return std::format("ECDSA {}", nist != nullptr ? nist : curve.data());
         }
         default: {
             const char* const type = EVP_PKEY_get0_type_name(key);

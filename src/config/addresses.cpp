@@ -1,7 +1,8 @@
 #include "hookgate/config/addresses.h"
 
-#include <fmt/core.h>
 #include <sys/un.h>
+
+#include <format>
 
 #include "hookgate/base/text.h"
 #include "hookgate/config/values.h"
@@ -12,15 +13,11 @@ namespace {
 constexpr size_t npos = std::string_view::npos;
 constexpr size_t longest_target = 2 * KiB;
 
-bool has(std::string_view text, std::string_view part) {
-    return text.find(part) != npos;
-}
-
 /// Whether `text` holds only ASCII letters, digits and `punctuation`.
 bool is_made_of(std::string_view text, std::string_view punctuation) {
     return std::all_of(text.begin(), text.end(), [&](char c) {
         return (to_lower(c) >= 'a' && to_lower(c) <= 'z') || (c >= '0' && c <= '9') ||
-               punctuation.find(c) != npos;
+               punctuation.contains(c);
     });
 }
 
@@ -45,11 +42,11 @@ Result<Endpoint> split_endpoint(std::string_view text) {
     std::string_view host = text.substr(0, colon);
     if (host.starts_with('[') && host.ends_with(']')) {
         host = host.substr(1, host.size() - 2);
-        if (!has(host, ":") || !Ip::parse(host)) {
+        if (!host.contains(":") || !Ip::parse(host)) {
             return wrong(in_quotes(host) + " is not an IPv6 address",
                          "keep brackets for addresses such as [::1]");
         }
-    } else if (has(host, ":")) {
+    } else if (host.contains(":")) {
         return wrong(in_quotes(text) + " is not a host and a port",
                      "write HOST:PORT, with an IPv6 address in brackets, as in [::1]:8080");
     }
@@ -63,7 +60,7 @@ Result<Endpoint> split_endpoint(std::string_view text) {
 
 /// What follows "scheme://". Problems do not repeat all of it, since it may hold a secret.
 Result<Url> parse_authority(Url::Scheme scheme, std::string_view text) {
-    if (has(text, "@")) return wrong("the URL has a user name", "give only the scheme, host and port");
+    if (text.contains("@")) return wrong("the URL has a user name", "give only the scheme, host and port");
     if (text.ends_with('/')) text.remove_suffix(1);
     if (text.find_first_of("/?#") != npos) {
         return wrong("the URL has a path or a query",
@@ -87,7 +84,7 @@ Result<Url> parse_socket_path(std::string_view text, std::string_view folder) {
     if (!path) return path.problem();
     constexpr size_t longest = sizeof(sockaddr_un::sun_path) - 1;
     if (path->size() > longest) {
-        return wrong(fmt::format("{} is longer than the {} bytes that a socket's path may have",
+        return wrong(std::format("{} is longer than the {} bytes that a socket's path may have",
                                  in_quotes(*path), longest),
                      "move the socket to a shorter path");
     }
@@ -189,13 +186,13 @@ Result<std::string> parse_target(std::string_view text) {
 }
 
 Result<std::string> parse_route(std::string_view text) {
-    if (has(text, "?")) return wrong("the path has a query", R"(leave out the "?" and what follows it)");
+    if (text.contains("?")) return wrong("the path has a query", R"(leave out the "?" and what follows it)");
     const std::string closed = std::string(text) + '/';
-    if (has(closed, "/./") || has(closed, "/../")) {
+    if (closed.contains("/./") || closed.contains("/../")) {
         return wrong(in_quotes(text) + R"( has a "." or ".." segment)", "write the path that it leads to");
     }
     for (std::string_view rest = text; !rest.empty();) {
-        if (const std::string_view segment = take_until(rest, '/'); has(segment, "*") && segment != "*") {
+        if (const std::string_view segment = take_until(rest, '/'); segment.contains("*") && segment != "*") {
             return wrong(in_quotes(text) + R"( has a "*" that is only part of a segment)",
                          R"(let it stand for a whole segment, as in "/hooks/*")");
         }
@@ -207,7 +204,7 @@ Result<std::string> parse_prefix(std::string_view text) {
     Result<std::string> prefix = parse_route(text);
     if (!prefix) return prefix;
     if (text == "/") return wrong(R"("/" is every path)", "make this the site's own backend");
-    if (has(text, "//") || text.find_first_of("%;*") != npos) {
+    if (text.contains("//") || text.find_first_of("%;*") != npos) {
         return wrong(in_quotes(text) + R"( has "//", "%", ";" or "*")",
                      R"(give plain segments, such as "/github", which covers every path below it)");
     }

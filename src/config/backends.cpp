@@ -1,6 +1,6 @@
-#include <fmt/core.h>
 
 #include <algorithm>
+#include <format>
 
 #include "hookgate/config/addresses.h"
 #include "hookgate/config/sites.h"
@@ -16,14 +16,14 @@ std::optional<Problem> check_trust(const Section& section, const Backend& backen
                                                            : "";
     if (!given.empty() && backend.url.scheme != Url::Scheme::https) {
         return section.blame(
-            given, fmt::format("this option is for https, but the backend is {}", backend.url.text()),
+            given, std::format("this option is for https, but the backend is {}", backend.url.text()),
             "remove it, or give the backend an https:// URL");
     }
     if (!backend.insecure) return std::nullopt;
     if (const std::optional<Ip> ip = known_address(backend.url.host); !ip || !ip->is_loopback()) {
         return section.blame(given,
-                             fmt::format("{} is not on loopback, so it must be verified", backend.url.host),
-                             fmt::format("use {} instead, and {} if its certificate is for another name",
+                             std::format("{} is not on loopback, so it must be verified", backend.url.host),
+                             std::format("use {} instead, and {} if its certificate is for another name",
                                          section.spell("backend-ca"), section.spell("backend-name")));
     }
     if (!backend.ca.empty()) {
@@ -43,7 +43,7 @@ std::optional<Problem> check_backend(const Section& section, const Backend& back
                                      const Settings& process) {
     if (is_own_port(backend.url, process)) {
         return section.blame("backend", backend.url.text() + " is one of hookgate's own ports",
-                             fmt::format("give the webhook's port, or change {} or {}",
+                             std::format("give the webhook's port, or change {} or {}",
                                          section.spell("listen"), section.spell("probe-listen")));
     }
     if (backend.route_missing_statuses.empty()) {
@@ -56,7 +56,7 @@ std::optional<Problem> check_backend(const Section& section, const Backend& back
 Problem nothing_to_check(const Section& section) {
     return section.blame(
         "backend", "nothing tells when this backend is ready",
-        fmt::format("add {} with a GET that gives 2xx, {} with a path that it serves, {} to learn its routes "
+        std::format("add {} with a GET that gives 2xx, {} with a path that it serves, {} to learn its routes "
                     "from the cluster, or {} to only connect",
                     section.spell("health-path"), section.spell("route"), section.spell("webhook-config"),
                     section.spell("no-route-check")));
@@ -66,7 +66,7 @@ Problem nothing_to_check(const Section& section) {
 Problem no_harmless_check(const Section& section) {
     return section.blame(
         "route", "nothing says how this backend may be checked, and a request to a route could run its hook",
-        fmt::format("add {} with a GET that gives 2xx; {} if the routes are Kubernetes webhooks; {} with a "
+        std::format("add {} with a GET that gives 2xx; {} if the routes are Kubernetes webhooks; {} with a "
                     "method that is harmless there, such as OPTIONS for Flask; or {} to only connect",
                     section.spell("health-path"), section.spell("admission"), section.spell("route-method"),
                     section.spell("no-route-check")));
@@ -75,7 +75,7 @@ Problem no_harmless_check(const Section& section) {
 Problem only_patterns(const Section& section) {
     return section.blame(
         "route", "a route with * cannot be asked for, and this backend has no other",
-        fmt::format("add a {} without *, {} with a GET that gives 2xx, or {} to only connect",
+        std::format("add a {} without *, {} with a GET that gives 2xx, or {} to only connect",
                     section.spell("route"), section.spell("health-path"), section.spell("no-route-check")));
 }
 
@@ -83,7 +83,7 @@ std::optional<Problem> check_readiness_test(const Section& section, const Backen
     if (!backend.health_path.empty() || backend.no_route_check) return std::nullopt;
     if (backend.routes.empty()) return needs_one ? std::optional(nothing_to_check(section)) : std::nullopt;
     if (!backend.admission && backend.route_method.empty()) return no_harmless_check(section);
-    const auto is_pattern = [](const std::string& route) { return route.find('*') != std::string::npos; };
+    const auto is_pattern = [](const std::string& route) { return route.contains('*'); };
     if (needs_one && std::all_of(backend.routes.begin(), backend.routes.end(), is_pattern))
         return only_patterns(section);
     return std::nullopt;

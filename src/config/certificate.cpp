@@ -1,6 +1,6 @@
 #include "hookgate/config/certificate.h"
 
-#include <fmt/core.h>
+#include <format>
 
 #include "hookgate/base/file.h"
 #include "hookgate/base/text.h"
@@ -20,19 +20,19 @@ std::optional<Problem> check_one_source(const Section& section, const Certificat
     if (names_files && !certificate.folder.empty()) {
         return section.blame(file_option,
                              section.spell("cert-dir") + " already names the certificate and the key",
-                             fmt::format("give either {}, or {} and {}", section.spell("cert-dir"),
+                             std::format("give either {}, or {} and {}", section.spell("cert-dir"),
                                          section.spell("cert"), section.spell("key")));
     }
     if (certificate.secret || !certificate.folder.empty()) return std::nullopt;
     if (certificate.issue) {
         return section.blame("issue", "there is no place to keep the certificate",
-                             fmt::format("name an empty folder with {}, or a Secret with {}",
+                             std::format("name an empty folder with {}, or a Secret with {}",
                                          section.spell("cert-dir"), section.spell("cert-secret")));
     }
     if (!certificate.cert.empty()) return std::nullopt;
     return section.blame(
         "key", "no certificate is named",
-        fmt::format("add {} for a folder with tls.crt and tls.key, {} and {} for other files, or {}",
+        std::format("add {} for a folder with tls.crt and tls.key, {} and {} for other files, or {}",
                     section.spell("cert-dir"), section.spell("cert"), section.spell("key"),
                     section.spell("cert-secret")));
 }
@@ -42,28 +42,28 @@ std::optional<Problem> check_companions(const Section& section, const Site& site
     if (!certificate.export_folder.empty() && !certificate.secret) {
         return section.blame(
             "cert-export", "there is no Secret to copy",
-            fmt::format("add {}, or let the backend read the same files", section.spell("cert-secret")));
+            std::format("add {}, or let the backend read the same files", section.spell("cert-secret")));
     }
     if (!certificate.passphrase_file.empty() && (certificate.secret || certificate.issue)) {
         return section.blame("key-passphrase-file",
-                             fmt::format("with {}, the key is not encrypted",
+                             std::format("with {}, the key is not encrypted",
                                          section.spell(certificate.issue ? "issue" : "cert-secret")),
                              "remove it");
     }
     if (!certificate.issue) {
         if (section.find("issue-lifetime") == nullptr) return std::nullopt;
         return section.blame("issue-lifetime", "hookgate does not issue this site's certificate",
-                             fmt::format("add {}, or remove it", section.spell("issue")));
+                             std::format("add {}, or remove it", section.spell("issue")));
     }
     if (!certificate.secret && !site.webhook_configs.empty()) {
         return section.blame("issue", "replicas cannot share a CA that is kept in a folder",
-                             fmt::format("with {}, give {} in place of {}", section.spell("webhook-config"),
+                             std::format("with {}, give {} in place of {}", section.spell("webhook-config"),
                                          section.spell("cert-secret"), section.spell("cert-dir")));
     }
     if (certificate.secret && site.webhook_configs.empty() && certificate.names.empty()) {
         return section.blame(
             "issue", "nothing says which names the certificate must cover",
-            fmt::format("add {} or {}", section.spell("webhook-config"), section.spell("name")));
+            std::format("add {} or {}", section.spell("webhook-config"), section.spell("name")));
     }
     return std::nullopt;
 }
@@ -75,7 +75,7 @@ std::optional<Problem> check_passthrough(const Section& section, const std::vect
         for (const std::string_view name : names) {
             const Entry* const entry = section.find(name);
             if (entry != nullptr && entry->values != std::vector<std::string>{"false"})
-                return section.blame(name, fmt::format("with {}, {}", passthrough, why), fix);
+                return section.blame(name, std::format("with {}, {}", passthrough, why), fix);
         }
         return std::nullopt;
     };
@@ -90,13 +90,13 @@ std::optional<Problem> check_passthrough(const Section& section, const std::vect
     if (auto problem =
             refuse({"backend-ca", "backend-name", "backend-insecure"},
                    "the backend's certificate is validated as its callers would",
-                   fmt::format("say what they expect with {}, or {} and {}", section.spell("webhook-config"),
+                   std::format("say what they expect with {}, or {} and {}", section.spell("webhook-config"),
                                section.spell("ca"), section.spell("name"))))
         return problem;
     if (section.paths.empty() && urls.size() == 1 && urls.front().scheme == Url::Scheme::https)
         return std::nullopt;
     return section.blame("passthrough", "it needs exactly one backend, which serves TLS",
-                         fmt::format("give {} an https:// URL, and no paths", section.spell("backend")));
+                         std::format("give {} an https:// URL, and no paths", section.spell("backend")));
 }
 
 /// The kubelet writes the pod's namespace beside its token.
@@ -104,7 +104,7 @@ Result<KubeObject> in_own_namespace(const KubeObject& secret, const Cluster& clu
     const std::string path = cluster.credentials + "/namespace";
     const Result<std::string> text = read_file(path, 1 * KiB);
     if (!text) return text.problem();
-    Result<KubeObject> whole = parse_secret_name(fmt::format("{}/{}", trim(*text), secret.name));
+    Result<KubeObject> whole = parse_secret_name(std::format("{}/{}", trim(*text), secret.name));
     if (whole) return whole;
     return Problem{.where = path, .why = "the file does not hold the name of a namespace"};
 }
@@ -133,7 +133,7 @@ std::optional<Problem> complete_certificate(const Section& section, Draft& draft
         const Result<KubeObject> secret = in_own_namespace(*certificate.secret, cluster);
         if (!secret) {
             return section.blame("cert-secret",
-                                 fmt::format("its namespace is not known: {}: {}", secret.problem().where,
+                                 std::format("its namespace is not known: {}: {}", secret.problem().where,
                                              secret.problem().why),
                                  "write NAMESPACE/" + certificate.secret->name);
         }

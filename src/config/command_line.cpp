@@ -1,9 +1,9 @@
 #include "hookgate/config/command_line.h"
 
-#include <fmt/core.h>
-
 // The umbrella header is the only one that works alone in every release of CLI11.
 #include <CLI/CLI.hpp>
+
+#include <format>
 
 #include "hookgate/config/addresses.h"
 #include "hookgate/config/help.h"
@@ -50,7 +50,7 @@ Result<Arguments> split_arguments(std::vector<std::string> typed) {
     app.allow_extras();
     std::map<std::string, const CLI::Option*> declared;
     for (const auto& [name, takes_value] : known_flags()) {
-        const std::string flag = fmt::format("--{}", name);
+        const std::string flag = std::format("--{}", name);
         if (takes_value && typed.back() == flag) return needs_value(flag);
         CLI::Option* const option = takes_value ? app.add_option(flag) : app.add_flag(flag);
         declared.emplace(name, option->take_all());
@@ -79,13 +79,13 @@ Problem unknown_flag(std::string_view word) {
     const std::string_view meant =
         nearest(flag.substr(std::min(flag.find_first_not_of('-'), flag.size())), names);
     return located(std::string(flag), wrong("there is no such flag",
-                                            meant.empty() ? see_help : fmt::format("write --{}", meant)));
+                                            meant.empty() ? see_help : std::format("write --{}", meant)));
 }
 
 Problem stray_word(const std::string& word) {
     const std::string_view command = nearest(word, {"check", "status", "drain", "spool", "help", "version"});
     std::string fix = "put its flag before each value, as in --route /a --route /b; " + std::string(see_help);
-    if (!command.empty()) fix = fmt::format("give one command, as in hookgate {}", command);
+    if (!command.empty()) fix = std::format("give one command, as in hookgate {}", command);
     if (word == "true" || word == "false") fix = "join it to its switch, as in --access-log=" + word;
     if (word.ends_with(".toml")) fix = "write --config " + word;
     return wrong(in_quotes(word) + " is not expected here", fix);
@@ -144,8 +144,8 @@ std::optional<Problem> check_own_flags(const Invocation& invocation) {
     for (const auto& [name, fits, commands] : rules) {
         if (fits || !invocation.flags.contains(name)) continue;
         const bool means_log = std::string_view(name) == "json";
-        return located(fmt::format("--{}", name),
-                       wrong(fmt::format("this flag is for {}", commands),
+        return located(std::format("--{}", name),
+                       wrong(std::format("this flag is for {}", commands),
                              means_log ? "for a JSON log, write --log-format json" : "remove it"));
     }
     return std::nullopt;

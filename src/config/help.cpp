@@ -1,7 +1,6 @@
 #include "hookgate/config/help.h"
 
-#include <fmt/core.h>
-
+#include <format>
 #include <utility>
 
 #include "hookgate/base/text.h"
@@ -133,7 +132,7 @@ std::string describe(std::string_view name) {
         words.push_back("[default: " + value + "]");
 
     std::string text;
-    std::string line = fmt::format("  --{} {}{}", name, option.placeholder, option.repeatable ? "..." : "");
+    std::string line = std::format("  --{} {}{}", name, option.placeholder, option.repeatable ? "..." : "");
     for (const std::string& word : words) {
         if (line.size() + 1 + word.size() > page_width) text += std::exchange(line, "") + '\n';
         line.resize(std::max(line.size() + 1, flag_width), ' ');
@@ -143,7 +142,7 @@ std::string describe(std::string_view name) {
 }
 
 std::string group(std::string_view title, Scope scope) {
-    std::string text = fmt::format("\n{}:\n", title);
+    std::string text = std::format("\n{}:\n", title);
     for (const Option& option : options()) {
         if (option.scope == scope) text += describe(option.name);
     }
@@ -153,16 +152,16 @@ std::string group(std::string_view title, Scope scope) {
 }  // namespace
 
 std::string help_text(Command command) {
-    if (command == Command::status) return fmt::format(status_page, describe("probe-listen"));
-    if (command == Command::drain) return fmt::format(drain_page, describe("probe-listen"));
+    if (command == Command::status) return std::format(status_page, describe("probe-listen"));
+    if (command == Command::drain) return std::format(drain_page, describe("probe-listen"));
     if (command == Command::spool) return spool_page;
     const std::string site = group("Site", Scope::site);
     const std::string backend = group("Backend", Scope::backend);
     if (command == Command::check) {
-        return fmt::format(check_page, site, backend,
+        return std::format(check_page, site, backend,
                            "\nCluster:\n" + describe("kube-api") + describe("kube-credentials"));
     }
-    return fmt::format(serve_page, site, backend, group("Process", Scope::process),
+    return std::format(serve_page, site, backend, group("Process", Scope::process),
                        group("Limits and timeouts", Scope::limits));
 }
 

@@ -1,6 +1,6 @@
-#include <fmt/core.h>
 
 #include <cstdlib>
+#include <format>
 
 #include "hookgate/base/file.h"
 #include "hookgate/config/addresses.h"
@@ -30,7 +30,7 @@ std::optional<Problem> lay_flags_over(Document& document, const Invocation& invo
         const Option* const option = find_option(name);
         ensure(option != nullptr, "every flag to be an option");
         if (!is_process_wide(option->scope) && document.sites.size() > 1) {
-            return located("--" + name, wrong(fmt::format("this flag is for one site, but {} has {}",
+            return located("--" + name, wrong(std::format("this flag is for one site, but {} has {}",
                                                           invocation.file, document.sites.size()),
                                               "set the option under its [[site]] in the file"));
         }
@@ -61,7 +61,7 @@ Result<Settings> build_settings(Document document, const Invocation& invocation)
 
     if (settings.listen.overlaps(settings.probe_listen)) {
         return process.blame(process.find("probe-listen") != nullptr ? "probe-listen" : "listen",
-                             fmt::format("{} and {} both use port {}", process.spell("listen"),
+                             std::format("{} and {} both use port {}", process.spell("listen"),
                                          process.spell("probe-listen"), settings.listen.port),
                              "give each a port of its own");
     }

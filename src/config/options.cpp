@@ -10,7 +10,7 @@ namespace {
 
 /// Finds a member in the part of the draft to which it belongs.
 template <class T, class Part>
-T& member_of(Draft& draft, T Part::*member) {
+T& member_of(Draft& draft, T Part::* member) {
     Settings& settings = draft.settings;
     const auto parts = std::tie(draft, draft.path, settings, settings.limits, settings.timeouts,
                                 settings.cluster, draft.site, draft.site.certificate, draft.backend);

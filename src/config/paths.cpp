@@ -1,6 +1,6 @@
-#include <fmt/core.h>
 
 #include <algorithm>
+#include <format>
 #include <map>
 
 #include "hookgate/base/text.h"
@@ -31,7 +31,7 @@ Declared* serving(DeclaredPaths& paths, std::string_view path) {
 
 Problem no_backend(const Section& section) {
     return section.blame("backend", "no backend is named",
-                         fmt::format("add {} with the webhook's URL, such as http://127.0.0.1:8080",
+                         std::format("add {} with the webhook's URL, such as http://127.0.0.1:8080",
                                      section.spell("backend")));
 }
 
@@ -41,7 +41,7 @@ std::optional<Problem> check_routes_of_paths(DeclaredPaths& paths) {
             if (serving(paths, route) == &path) continue;
             return path.section->blame(
                 "route",
-                fmt::format("calls to {} do not go to the backend for {}", in_quotes(route),
+                std::format("calls to {} do not go to the backend for {}", in_quotes(route),
                             in_quotes(prefix)),
                 "write the whole path, prefix included, under the longest prefix that covers it");
         }
@@ -123,7 +123,7 @@ std::optional<Problem> add_path(DeclaredPaths& paths, const Section& section, co
     if (added) return std::nullopt;
     return section.blame(
         "prefix",
-        fmt::format("{} is already the prefix at {}", in_quotes(prefix), first->second.section->where),
+        std::format("{} is already the prefix at {}", in_quotes(prefix), first->second.section->where),
         "give each prefix once, with a list of backends if it has several");
 }
 
@@ -132,7 +132,7 @@ std::optional<Problem> check_only_routes(const DeclaredPaths& paths, const Secti
     if (!draft.site.webhook_configs.empty()) return std::nullopt;
     const auto refuse = [](const Section& section) {
         return section.blame("only-routes", "there are no routes, so every call would get 404",
-                             fmt::format("add {} for each path to serve", section.spell("route")));
+                             std::format("add {} for each path to serve", section.spell("route")));
     };
     bool serves_something = false;
     for (const auto& [prefix, declared] : paths) {
@@ -158,7 +158,7 @@ std::optional<Problem> check_spools(const DeclaredPaths& paths, const Section& s
         for (const std::string_view limit : {"spool-max-size", "spool-max-age"}) {
             if (section.find(limit) != nullptr)
                 return section.blame(limit, "there is no spool to limit",
-                                     fmt::format("add {} with a folder", section.spell("spool")));
+                                     std::format("add {} with a folder", section.spell("spool")));
         }
         return std::nullopt;
     };

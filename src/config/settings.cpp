@@ -1,13 +1,12 @@
 #include "hookgate/config/settings.h"
 
-#include <fmt/core.h>
+#include <format>
 
 namespace hookgate::config {
 namespace {
 
 std::string host_and_port(const std::string& host, uint16_t port) {
-    return host.find(':') == std::string::npos ? fmt::format("{}:{}", host, port)
-                                               : fmt::format("[{}]:{}", host, port);
+    return host.contains(':') ? std::format("[{}]:{}", host, port) : std::format("{}:{}", host, port);
 }
 
 bool covers(const std::optional<Ip>& wide, const std::optional<Ip>& narrow) {
@@ -35,7 +34,7 @@ std::string Url::authority() const {
 }
 
 std::string KubeObject::text() const {
-    if (kind == Kind::secret) return fmt::format("secret/{}/{}", kube_namespace, name);
+    if (kind == Kind::secret) return std::format("secret/{}/{}", kube_namespace, name);
     return (kind == Kind::validating ? "validating/" : kind == Kind::mutating ? "mutating/" : "crd/") + name;
 }
 

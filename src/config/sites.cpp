@@ -1,8 +1,7 @@
 #include "hookgate/config/sites.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <format>
 #include <map>
 
 #include "hookgate/config/certificate.h"
@@ -16,7 +15,7 @@ std::optional<Problem> check_cluster(const Section& section, const Site& site, c
     return section.blame(
         site.certificate.secret ? "cert-secret" : "webhook-config",
         "no API server is known: KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT do not name one",
-        fmt::format("run in a pod, or add {} and {}", section.spell("kube-api"),
+        std::format("run in a pod, or add {} and {}", section.spell("kube-api"),
                     section.spell("kube-credentials")));
 }
 
@@ -24,7 +23,7 @@ std::optional<Problem> check_callers(const Section& section, const Site& site) {
     if (auto problem = check_not_empty(section, "allow-client")) return problem;
     if (!site.allowed_clients.empty() && site.client_ca.empty()) {
         return section.blame("allow-client", "clients cannot be identified without a CA",
-                             fmt::format("add {}, the bundle that their certificates verify against",
+                             std::format("add {}, the bundle that their certificates verify against",
                                          section.spell("client-ca")));
     }
     return std::nullopt;
@@ -103,7 +102,7 @@ Result<std::vector<Site>> build_sites(const std::vector<Section>& sections, cons
             const Section* const owner = owners.emplace(name, &section).first->second;
             if (owner == &section) continue;
             return section.blame(
-                "name", fmt::format("{} already names the site at {}", in_quotes(name), owner->where),
+                "name", std::format("{} already names the site at {}", in_quotes(name), owner->where),
                 "give each name to one site; [[site.path]] adds backends to a site");
         }
         const Certificate& certificate = site->certificate;

@@ -1,8 +1,7 @@
 #include "hookgate/config/spelling.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <format>
 #include <numeric>
 #include <string>
 
@@ -28,7 +27,7 @@ size_t edit_distance(std::string_view from, std::string_view to) {
 
 /// Whether `part` is some of the hyphenated words of `whole`, as "health" is of "health-path".
 bool has_words(std::string_view whole, std::string_view part) {
-    return fmt::format("-{}-", whole).find(fmt::format("-{}-", part)) != std::string::npos;
+    return std::format("-{}-", whole).contains(std::format("-{}-", part));
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 #include "hookgate/config/spool_command.h"
 
-#include <fmt/core.h>
+#include <format>
 
 #include "hookgate/base/text.h"
 #include "hookgate/config/values.h"
@@ -30,7 +30,7 @@ Result<SpoolCommand> parse_spool_command(const std::vector<std::string>& words, 
         return wrong("spool show takes one delivery", "give its number, from hookgate spool list");
     if ((command.verb == Verb::retry || command.verb == Verb::drop) && command.ids.empty() != selects_parked)
         return wrong(
-            fmt::format("spool {} needs either deliveries or --parked", words.front()),
+            std::format("spool {} needs either deliveries or --parked", words.front()),
             "give their numbers, from hookgate spool list, or else --parked with a cause or \"all\"");
     return command;
 }

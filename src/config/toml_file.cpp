@@ -1,6 +1,6 @@
-#include <fmt/core.h>
 #include <toml++/toml.h>
 
+#include <format>
 #include <map>
 
 #include "hookgate/base/text.h"
@@ -15,20 +15,20 @@ namespace {
 enum class Level { top, site, path };
 
 Problem syntax_problem(std::string_view text, const toml::parse_error& error) {
-    if (text.find('\0') != std::string_view::npos) {
+    if (text.contains('\0')) {
         return wrong("the file has zero bytes, so it is UTF-16 or not text", "save it as UTF-8");
     }
     std::string_view line;
     for (auto number = error.source().begin.line; number > 0; --number) line = take_until(text, '\n');
     line = take_until(line, '#');
-    const auto has = [&](std::string_view part) { return line.find(part) != std::string_view::npos; };
+    const auto has = [&](std::string_view part) { return line.contains(part); };
     if (has("\u2018") || has("\u2019") || has("\u201c") || has("\u201d")) {
         return wrong("the line has curly quotes", R"(replace them with straight ones ("))");
     }
     if (has("\u00a0") || has("\u200b")) {
         return wrong("the line has a no-break or zero-width space", "type it again, with plain spaces");
     }
-    return wrong(fmt::format("this is not valid TOML ({})", error.description()),
+    return wrong(std::format("this is not valid TOML ({})", error.description()),
                  R"(write each line as key = "value", give each key once, and save the file as UTF-8)");
 }
 
@@ -41,8 +41,8 @@ std::optional<Problem> check_key_depth(std::string_view text, const std::string&
         if (c == '\n') ++line;
         if (c == '\n' || c == ',') dots = 0;
         if (c != '.' || ++dots <= most_dots) continue;
-        return located(fmt::format("{}:{}", file, line),
-                       wrong(fmt::format("a key or value has more than {} dots", most_dots),
+        return located(std::format("{}:{}", file, line),
+                       wrong(std::format("a key or value has more than {} dots", most_dots),
                              "check that this is the right file"));
     }
     return std::nullopt;
@@ -60,7 +60,7 @@ std::optional<Problem> check_place(const Option& option, Level level) {
     const Scope scope = option.scope;
     if (option.for_paths_too) return std::nullopt;
     if (is_process_wide(scope) && level != Level::top) {
-        return wrong(fmt::format("this option is for the whole process, but stands under a {} header",
+        return wrong(std::format("this option is for the whole process, but stands under a {} header",
                                  level == Level::site ? "[[site]]" : "path's"),
                      "move it to the top of the file, above the first header");
     }
@@ -85,7 +85,7 @@ Result<std::string> scalar_text(const toml::node& node, const Option& option) {
     if (node.is_array() && !option.repeatable)
         return wrong("this option takes one value", "remove the brackets");
     return wrong("the value is of the wrong type",
-                 fmt::format(R"(write {} = {}"{}"{})", option.name, option.repeatable ? "[" : "",
+                 std::format(R"(write {} = {}"{}"{})", option.name, option.repeatable ? "[" : "",
                              option.placeholder, option.repeatable ? ", ...]" : ""));
 }
 
@@ -124,10 +124,10 @@ public:
 
 private:
     std::string line_of(const toml::source_region& source) const {
-        return fmt::format("{}:{}", file_, source.begin.line);
+        return std::format("{}:{}", file_, source.begin.line);
     }
     std::string place_of(const toml::key& key) const {
-        return fmt::format("{}: {}", line_of(key.source()), key.str().substr(0, 64));
+        return std::format("{}: {}", line_of(key.source()), key.str().substr(0, 64));
     }
 
     std::optional<Problem> read_table(const toml::table& table, Level level, Section& section) {
@@ -200,7 +200,7 @@ Result<Document> parse_toml(std::string_view text, const std::string& file) {
     try {
         return Reader(file).read(toml::parse(text));
     } catch (const toml::parse_error& error) {
-        return located(fmt::format("{}:{}", file, error.source().begin.line), syntax_problem(text, error));
+        return located(std::format("{}:{}", file, error.source().begin.line), syntax_problem(text, error));
     }
 }
 

@@ -1,6 +1,5 @@
 #include "hookgate/config/values.h"
 
-#include <fmt/core.h>
 #include <unistd.h>
 
 #include <array>
@@ -8,6 +7,7 @@
 #include <climits>
 #include <cmath>
 #include <cstdlib>
+#include <format>
 #include <limits>
 #include <set>
 #include <span>
@@ -53,7 +53,7 @@ std::optional<double> take_quantity(std::string_view& text, std::span<const Unit
 
 Problem out_of_range(std::string_view text, const std::string& least, const std::string& most) {
     return wrong(in_quotes(text) + " is out of range",
-                 fmt::format("give a value from {} to {}", least, most));
+                 std::format("give a value from {} to {}", least, most));
 }
 
 Problem not_an_object_name(std::string_view name) {
@@ -88,7 +88,7 @@ Problem located(std::string where, Problem problem) {
 
 std::string in_quotes(std::string_view text) {
     constexpr size_t shown = 120;
-    return fmt::format("\"{}{}\"", text.substr(0, shown), text.size() > shown ? "..." : "");
+    return std::format("\"{}{}\"", text.substr(0, shown), text.size() > shown ? "..." : "");
 }
 
 void remove_repeats(std::vector<std::string>& texts) {
@@ -107,7 +107,7 @@ Result<size_t> parse_count(std::string_view text, size_t least, size_t most) {
     const auto [stop, error] = std::from_chars(text.data(), end, count);
     if (error == std::errc() && stop == end && count >= least && count <= most) return count;
     return wrong(in_quotes(text) + " is not a number that is allowed here",
-                 fmt::format("give a whole number from {} to {}", least, most));
+                 std::format("give a whole number from {} to {}", least, most));
 }
 
 Result<Duration> parse_duration(std::string_view text, Duration least, Duration most) {
@@ -133,8 +133,7 @@ Result<size_t> parse_size(std::string_view text, uint64_t least, uint64_t most) 
     std::string_view rest = text;
     const std::optional<double> bytes = take_quantity(rest, size_units);
     // "1.024" may be meant as 1024, and is no number of bytes as it stands.
-    const bool fraction_of_bytes =
-        text.find('.') != std::string_view::npos && text.find('i') == std::string_view::npos;
+    const bool fraction_of_bytes = text.contains('.') && !text.contains('i');
     if (!bytes || !rest.empty() || fraction_of_bytes) {
         return wrong(in_quotes(text) + " is not a size",
                      R"(write a whole number of bytes, or a size such as "64KiB", "8MiB" or "1GiB")");
@@ -184,7 +183,7 @@ Result<KubeObject> parse_secret_name(std::string_view text) {
         secret.kube_namespace = text.substr(0, slash);
         if (!is_object_name(secret.kube_namespace)) return not_an_object_name(secret.kube_namespace);
     }
-    if (secret.name.find('/') != std::string::npos)
+    if (secret.name.contains('/'))
         return wrong(in_quotes(text) + " is not the name of a Secret", R"(write "NAME" or "NAMESPACE/NAME")");
     if (!is_object_name(secret.name)) return not_an_object_name(secret.name);
     return secret;
@@ -207,7 +206,7 @@ Result<std::string> expand_variables(std::string_view text) {
                          "write ${NAME}, or $${ for the two characters themselves");
         const char* const value = secure_getenv(name.c_str());
         if (value == nullptr || *value == 0) {
-            return wrong(fmt::format("the variable {} is not set, or is empty", in_quotes(name)),
+            return wrong(std::format("the variable {} is not set, or is empty", in_quotes(name)),
                          "set it in hookgate's environment, as with Environment= in a systemd unit");
         }
         expanded.append(before).append(value);
@@ -226,7 +225,7 @@ Result<std::string> parse_file_path(std::string_view text, std::string_view fold
         return here ? parse_file_path(text, *here) : here;
     }
 
-    const std::string whole = text.starts_with('/') ? std::string(text) : fmt::format("{}/{}", folder, text);
+    const std::string whole = text.starts_with('/') ? std::string(text) : std::format("{}/{}", folder, text);
     std::string path;
     for (std::string_view rest = whole; !rest.empty();) {
         const std::string_view segment = take_until(rest, '/');

@@ -1,5 +1,7 @@
 #include "hookgate/downstream/connection.h"
 
+#include <utility>
+
 #include "hookgate/base/log.h"
 #include "hookgate/base/text.h"
 #include "hookgate/certs/clients.h"
@@ -174,7 +176,7 @@ void Connection::on_end(net::Stream::End end) {
 }
 
 void Connection::fail_handshake(HandshakeFailure cause, std::string_view detail) {
-    const auto index = static_cast<size_t>(cause);
+    const auto index = std::to_underlying(cause);
     (site_ ? site_->stats().handshake_failures : context().totals.handshake_failures)[index].add();
 
     const std::string site = site_ ? site_->settings().label : "";

@@ -28,9 +28,7 @@ void Silence::on_timeout(Instant began, Instant last_answer, Instant now) {
 }
 
 SiteState site_state(bool credentials, std::span<const Availability> backends) {
-    const auto any = [&](Availability wanted) {
-        return std::count(backends.begin(), backends.end(), wanted) > 0;
-    };
+    const auto any = [&](Availability wanted) { return std::ranges::contains(backends, wanted); };
     if (credentials && any(Availability::up)) return SiteState::open;
     if (credentials && any(Availability::holding)) return SiteState::holding;
     return SiteState::closed;

@@ -47,7 +47,7 @@ std::string HeadNormaliser::rewrite(std::string_view line) {
     const std::string_view text = without_trailing(line, crlf);
     // A forwarder in front may not end a request's line where hookgate would, so only CRLF ends one.
     const bool ends_well = !is_request_ || line.substr(text.size()) == crlf;
-    if (!ends_well || text.find('\r') != std::string_view::npos) return std::string(line);
+    if (!ends_well || text.contains('\r')) return std::string(line);
 
     Rewritten rewritten = !is_start_line ? field_line(text)
                           : is_request_  ? request_line(text)
@@ -98,7 +98,7 @@ HeadNormaliser::Rewritten HeadNormaliser::status_line(std::string_view text) {
 
 HeadNormaliser::Rewritten HeadNormaliser::field_line(std::string_view text) {
     if (text.empty()) return std::string(crlf);
-    const bool has_colon = text.find(':') != std::string_view::npos;
+    const bool has_colon = text.contains(':');
     const std::string_view name = take_until(text, ':');
     if (name.empty() || !std::all_of(name.begin(), name.end(), is_visible)) return std::nullopt;
     const Role role = role_of(name);

@@ -1,6 +1,7 @@
 #include "hookgate/issuer/cluster_issuer.h"
 
-#include <fmt/core.h>
+#include <algorithm>
+#include <format>
 
 #include "hookgate/base/text.h"
 #include "hookgate/config/addresses.h"
@@ -123,7 +124,7 @@ Planner::Observation ClusterIssuer::observe_secret() {
         observation.request = Planner::Request::authority;
     } else {
         bad_request_ = {"bad_annotation", secret_.watch->object().text(),
-                        fmt::format("the annotation {} has the unknown value \"{:.40}\"",
+                        std::format("the annotation {} has the unknown value \"{:.40}\"",
                                     kube::renew_annotation, request->second),
                         "set it to certificate or ca"};
     }
@@ -155,7 +156,7 @@ void ClusterIssuer::observe_bundles(Target& target) const {
     if (!target.seen.object || target.seen.absent()) return;
     std::map<const certs::Bundle*, std::shared_ptr<const Anchors>> distinct;
     for (const kube::Webhook& webhook : target.seen.object->webhooks) {
-        if (std::count(hosts_.begin(), hosts_.end(), webhook.host) == 0) continue;
+        if (!std::ranges::contains(hosts_, webhook.host)) continue;
         std::shared_ptr<const Anchors>& anchors = distinct[webhook.bundle.get()];
         if (!anchors)
             anchors =
@@ -183,7 +184,7 @@ void ClusterIssuer::look_for_rival(Target& target) const {
 
     std::optional<std::string> rival = claimant_of(object);
     if (!rival && foreign_ca != nullptr && target.rivals.has_found_rival()) {
-        rival = fmt::format("{}, which keeps putting {} in place of our CA",
+        rival = std::format("{}, which keeps putting {} in place of our CA",
                             other_writers_of(object).value_or("another issuer"), foreign_ca->subject);
     }
     if (!rival) return;
@@ -251,7 +252,7 @@ bool ClusterIssuer::write_bundles(Target& target) {
     }
     if (!changes.empty() && may_send(target))
         target.patcher.set_ca_bundles(changes,
-                                      fmt::format("set the caBundle of {} of its webhooks", changes.size()));
+                                      std::format("set the caBundle of {} of its webhooks", changes.size()));
     return !changes.empty();
 }
 

@@ -1,6 +1,5 @@
 #include "hookgate/issuer/credential.h"
 
-#include <fmt/core.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
 #include <openssl/rand.h>
@@ -8,6 +7,7 @@
 
 #include <algorithm>
 #include <array>
+#include <format>
 
 #include "hookgate/base/ip.h"
 #include "hookgate/certs/x509.h"
@@ -65,14 +65,14 @@ Credential describe(X509* certificate, std::string key = {}) {
 }
 
 std::string in_hex(const uint8_t* bytes) {
-    return fmt::format("{:02x}{:02x}{:02x}{:02x}", bytes[0], bytes[1], bytes[2], bytes[3]);
+    return std::format("{:02x}{:02x}{:02x}{:02x}", bytes[0], bytes[1], bytes[2], bytes[3]);
 }
 
 /// A digest, since the owner's own name may not fit in a subject.
 std::string authority_prefix(std::string_view owner) {
     std::array<uint8_t, SHA256_DIGEST_LENGTH> digest{};
     SHA256(reinterpret_cast<const uint8_t*>(owner.data()), owner.size(), digest.data());
-    return fmt::format("hookgate CA {}-", in_hex(digest.data()));
+    return std::format("hookgate CA {}-", in_hex(digest.data()));
 }
 
 Name subject_named(const std::string& common_name) {
@@ -187,7 +187,7 @@ Credential make_leaf(const Credential& authority, const std::vector<std::string>
     std::string alternatives;
     for (const std::string& name : names)
         alternatives +=
-            fmt::format("{}{}:{}", alternatives.empty() ? "" : ",", Ip::parse(name) ? "IP" : "DNS", name);
+            std::format("{}{}:{}", alternatives.empty() ? "" : ",", Ip::parse(name) ? "IP" : "DNS", name);
     return sign({names.front().size() <= longest_name_part ? names.front() : "hookgate",
                  std::max(backdated(now, lifetime), authority.not_before),
                  std::min(now + lifetime, authority.not_after),

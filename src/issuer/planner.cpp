@@ -1,5 +1,7 @@
 #include "hookgate/issuer/planner.h"
 
+#include <algorithm>
+
 #include "hookgate/base/text.h"
 #include "hookgate/certs/decode.h"
 
@@ -215,7 +217,7 @@ void Planner::renew_leaf(Draft& draft, Date date) const {
     }
     std::vector<std::string> names = observed_.names;
     const bool lacks_name = leaf && !std::all_of(names.begin(), names.end(), [&](const std::string& name) {
-                                return std::count(leaf->names.begin(), leaf->names.end(), name) > 0;
+                                return std::ranges::contains(leaf->names, name);
                             });
     const bool would_last_longer =
         leaf && leaf->is_due(date) && (leaf->not_after < current->not_after || !leaf->is_valid(date));

@@ -1,8 +1,9 @@
 #include "hookgate/issuer/record.h"
 
-#include <fmt/core.h>
-
 #include <nlohmann/json.hpp>
+
+#include <format>
+#include <utility>
 
 namespace hookgate::issuer {
 namespace {
@@ -45,7 +46,7 @@ Json json_of(const Credential& credential) {
 }  // namespace
 
 std::string_view name(Role role) {
-    return role_names.at(static_cast<size_t>(role));
+    return role_names.at(std::to_underlying(role));
 }
 
 const Credential* Record::find(Role role) const {
@@ -76,7 +77,7 @@ Result<Record> parse_record(std::string_view json, const std::string& source) {
         if (version > record_version) {
             return Problem{
                 "record_newer", source,
-                fmt::format("it has version {}, from a newer hookgate, so this one renews nothing", version),
+                std::format("it has version {}, from a newer hookgate, so this one renews nothing", version),
                 "run that hookgate again"};
         }
         if (std::optional<Record> record = version == record_version ? record_from(parsed) : std::nullopt)

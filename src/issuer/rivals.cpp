@@ -1,6 +1,6 @@
 #include "hookgate/issuer/rivals.h"
 
-#include <fmt/core.h>
+#include <format>
 
 #include "hookgate/base/text.h"
 
@@ -16,7 +16,7 @@ std::optional<std::string> claimant_of(const kube::Object& object) {
     for (const kube::Claim& claim : kube::claims) {
         const auto found = object.annotations.find(claim.annotation);
         if (found != object.annotations.end() && found->second != "false")
-            return fmt::format("{} (by the annotation {})", claim.issuer, claim.annotation);
+            return std::format("{} (by the annotation {})", claim.issuer, claim.annotation);
     }
     return std::nullopt;
 }

@@ -1,7 +1,6 @@
 #include "hookgate/kube/ca_bundles.h"
 
-#include <fmt/core.h>
-
+#include <format>
 #include <utility>
 
 #include "hookgate/certs/blocks.h"
@@ -34,7 +33,7 @@ Update load_bundles(Update update, const std::string& source, const Webhooks& kn
     }
     if (certificates > most_ca_certificates) {
         return Update::refusal(
-            fmt::format("its distinct caBundles hold more than {} certificates", most_ca_certificates));
+            std::format("its distinct caBundles hold more than {} certificates", most_ca_certificates));
     }
 
     const std::string where = "the caBundle of " + source;

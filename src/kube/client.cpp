@@ -1,8 +1,7 @@
 #include "hookgate/kube/client.h"
 
-#include <fmt/core.h>
-
 #include <charconv>
+#include <format>
 
 #include "hookgate/base/text.h"
 #include "hookgate/http/writer.h"
@@ -34,7 +33,7 @@ Resource resource_of(Kind kind) {
 std::string role_for(const config::KubeObject& object, Access access) {
     const bool is_secret = object.kind == Kind::secret;
     const Resource resource = resource_of(object.kind);
-    return fmt::format(
+    return std::format(
         "{} with the rule {{apiGroups: [{}], resources: [{}], resourceNames: [{}], verbs: [get, watch{}]}}",
         is_secret ? "a Role in " + object.kube_namespace : "a ClusterRole",
         is_secret ? R"("")" : resource.group, resource.plural, object.name,
@@ -66,9 +65,9 @@ uint64_t number_in(std::string_view text) {
 
 std::string collection_of(const config::KubeObject& object) {
     if (object.kind == Kind::secret)
-        return fmt::format("/api/v1/namespaces/{}/secrets", object.kube_namespace);
+        return std::format("/api/v1/namespaces/{}/secrets", object.kube_namespace);
     const Resource resource = resource_of(object.kind);
-    return fmt::format("/apis/{}/v1/{}", resource.group, resource.plural);
+    return std::format("/apis/{}/v1/{}", resource.group, resource.plural);
 }
 
 Client::Client(net::Loop& loop, config::Cluster cluster, config::KubeObject object, Access access)
@@ -151,7 +150,7 @@ Problem Client::explain(const Reply& reply, std::string_view verb) const {
     }
     if (reply.failure) {
         return {"api_unreachable", api_.text(),
-                fmt::format("cannot {} {}: {}", verb, object_.text(), reply.failure->why),
+                std::format("cannot {} {}: {}", verb, object_.text(), reply.failure->why),
                 "check kube-api, and that the network lets this pod reach it"};
     }
     if (reply.status == 401) {
@@ -160,20 +159,20 @@ Problem Client::explain(const Reply& reply, std::string_view verb) const {
     }
     std::string message = status_message(reply.body);
     // Quotas, policies and a namespace that is being deleted also give 403.
-    const bool lacks_role = message.find(" resource \"") != std::string::npos ||
-                            trim(message).ends_with("forbidden:") || message.empty();
+    const bool lacks_role =
+        message.contains(" resource \"") || trim(message).ends_with("forbidden:") || message.empty();
     if (reply.status == 403 && (lacks_role || verb == "read" || verb == "watch")) {
-        return {"forbidden", object_.text(), fmt::format("the service account may not {} it", verb),
+        return {"forbidden", object_.text(), std::format("the service account may not {} it", verb),
                 "bind it to " + role_for(object_, access_)};
     }
     if (object_.kind == Kind::secret) message = without_encoded_data(message);
-    if (message.find("failed calling webhook") != std::string::npos) {
+    if (message.contains("failed calling webhook")) {
         return {"needs_webhook", object_.text(),
-                fmt::format("it cannot be written until a webhook answers: {:.500}", message),
+                std::format("it cannot be written until a webhook answers: {:.500}", message),
                 "if that webhook is the one behind this proxy, exempt this object or its namespace from it"};
     }
     return {"api_error", api_.text(),
-            fmt::format("the request to {} {} gave {}: {:.500}", verb, object_.text(), reply.status, message),
+            std::format("the request to {} {} gave {}: {:.500}", verb, object_.text(), reply.status, message),
             reply.status / 100 == 4 && reply.status != 429 ? "remove what the message objects to"
                                                            : "see the API server's health"};
 }

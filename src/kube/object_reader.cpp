@@ -1,6 +1,6 @@
 #include "hookgate/kube/object_reader.h"
 
-#include <fmt/core.h>
+#include <format>
 
 #include "hookgate/base/text.h"
 #include "hookgate/certs/blocks.h"
@@ -72,7 +72,7 @@ const JsonShape& shape_of(ObjectReader::Body body) {
 }
 
 Update larger_than(size_t limit, std::string_view subject) {
-    return Update::refusal(fmt::format("{} larger than {}", subject, size_text(limit)));
+    return Update::refusal(std::format("{} larger than {}", subject, size_text(limit)));
 }
 
 Update bundles_too_large() {
@@ -148,7 +148,7 @@ size_t ObjectReader::add_webhook(std::string_view json, bool converts) {
     if (!webhook) {
         add(Update::not_understood());
     } else if (document_.extracted.webhooks.size() == most_webhooks) {
-        add(Update::refusal(fmt::format("it has more than {} webhooks", most_webhooks)));
+        add(Update::refusal(std::format("it has more than {} webhooks", most_webhooks)));
     } else if (document_.webhooks_size > largest_webhooks) {
         add(larger_than(largest_webhooks, "the names and addresses of its webhooks are"));
     } else {

@@ -1,8 +1,8 @@
 #include "hookgate/kube/patcher.h"
 
-#include <fmt/core.h>
-
 #include <nlohmann/json.hpp>
+
+#include <format>
 
 #include "hookgate/base/log.h"
 #include "hookgate/certs/blocks.h"
@@ -73,7 +73,7 @@ void Patcher::set_ca_bundles(const std::map<size_t, std::string>& bundles, std::
     for (const auto& [index, pem] : bundles) {
         const std::string webhook = watch_.object().kind == config::KubeObject::Kind::crd
                                         ? "/spec/conversion/webhook"
-                                        : fmt::format("/webhooks/{}", index);
+                                        : std::format("/webhooks/{}", index);
         patch.push_back(
             {{"op", "add"}, {"path", webhook + "/clientConfig/caBundle"}, {"value", certs::to_base64(pem)}});
     }
@@ -89,7 +89,7 @@ void Patcher::send(std::string_view type, std::string body, std::string_view ver
                             .target = client_.object_path() + "?fieldManager=" + std::string(field_manager),
                             .body = std::move(body),
                             .timeout = time_to_patch};
-    http::write_field(request.fields, "Content-Type", fmt::format("application/{}", type));
+    http::write_field(request.fields, "Content-Type", std::format("application/{}", type));
     client_.send(std::move(request),
                  [this, verb, summary = std::move(summary)](const Result<Client::Reply>& reply) {
                      on_reply(reply, verb, summary);

@@ -1,6 +1,6 @@
 #include "hookgate/kube/watch.h"
 
-#include <fmt/core.h>
+#include <format>
 
 #include "hookgate/base/log.h"
 #include "hookgate/base/text.h"
@@ -107,7 +107,7 @@ void Watch::on_got(const Client::Reply& reply) {
 
 void Watch::watch() {
     const Duration length = client_.jittered(watch_time);
-    std::string target = fmt::format("{}?watch=true&fieldSelector=metadata.name%3D{}&timeoutSeconds={}",
+    std::string target = std::format("{}?watch=true&fieldSelector=metadata.name%3D{}&timeoutSeconds={}",
                                      collection_of(object()), object().name, length / 1s);
     if (resource_version_ != any_version) target += "&allowWatchBookmarks=true";
     if (!resource_version_.empty())
@@ -151,7 +151,7 @@ void Watch::on_error_event(const Update& update) {
         watch_end_ = {.status = update.error_status};
         return on_watch_end();
     }
-    if (!resource_version_.empty() || update.error.find(progress_feature) == std::string::npos)
+    if (!resource_version_.empty() || !update.error.contains(progress_feature))
         return retry({"api_error", client_.api_text(), update.error, "see the API server's health"});
 
     // Over an etcd that cannot report its progress, the server starts only from its cache, and without

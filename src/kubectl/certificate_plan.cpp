@@ -1,8 +1,7 @@
 #include "hookgate/kubectl/certificate_plan.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <format>
 
 #include "hookgate/base/text.h"
 #include "hookgate/kubectl/refusal.h"
@@ -35,7 +34,7 @@ std::vector<MountedSecret> mounted_secrets(const Target& target) {
 }
 
 bool has_any(std::string_view text, std::initializer_list<std::string_view> parts) {
-    return std::ranges::any_of(parts, [&](std::string_view part) { return text.find(part) != text.npos; });
+    return std::ranges::any_of(parts, [&](std::string_view part) { return text.contains(part); });
 }
 
 /// The keys that the manifests show the Secret to have. Empty if they show none.
@@ -96,10 +95,9 @@ Evidence evidence_for(const Manifest& manifest, const Target& target, const Moun
     const std::string_view name = secret.name;
     const std::string_view owner = target.workload->name;
     std::string words =
-        to_lower(fmt::format("-{}-{}-{}-", name.substr(name.starts_with(owner) ? owner.size() : 0),
+        to_lower(std::format("-{}-{}-{}-", name.substr(name.starts_with(owner) ? owner.size() : 0),
                              (*secret.volume)["name"].text(), path));
-    std::ranges::replace_if(
-        words, [](char c) { return c == '/' || c == '_' || c == '.'; }, '-');
+    std::ranges::replace_if(words, [](char c) { return c == '/' || c == '_' || c == '.'; }, '-');
     if (has_any(words, {"-ca-", "-cacert", "-client-", "-metrics-", "-etcd-"})) return Evidence::none;
     if (keys.empty() && !has_any(words, {"cert", "tls", "ssl", "pki"})) return Evidence::none;
     return has_any(words, {"webhook", "admission", "serving"}) ? Evidence::named_for_webhook
@@ -117,9 +115,9 @@ std::string likeliest_secret(const Manifest& manifest, const Target& target,
     const std::set<std::string>& best = ranked.rbegin()->second;
     if (best.size() == 1) return *best.begin();
     refuse(target.workload->where(),
-           fmt::format("any of the Secrets {} could be the webhook's certificate",
+           std::format("any of the Secrets {} could be the webhook's certificate",
                        join({best.begin(), best.end()})),
-           fmt::format("name it with {}, or leave TLS to the webhook with {}",
+           std::format("name it with {}, or leave TLS to the webhook with {}",
                        set_flag(*target.workload, "cert-secret=NAME"),
                        set_flag(*target.workload, "mode=passthrough")));
 }
@@ -153,7 +151,7 @@ void check_protocol(const Target& target, bool expects_tls) {
         if (port_in_container(request["port"], target.webhook()) != target.webhook_port) continue;
         if ((request["scheme"].text() == "HTTPS") == expects_tls) continue;
         refuse(target.workload->where(),
-               fmt::format("its {} shows that port {} serves {}", name, target.webhook_port,
+               std::format("its {} shows that port {} serves {}", name, target.webhook_port,
                            expects_tls ? "plain HTTP" : "TLS, and the mode issue is for plain HTTP"),
                expects_tls ? "let hookgate make the certificate, with --issue"
                            : "add " + set_flag(*target.workload, "mode=auto"));
@@ -167,7 +165,7 @@ CertificatePlan plan_issuing(const Manifest& manifest, Target& target) {
             continue;
         refuse(
             target.workload->where(),
-            fmt::format("it seems to serve TLS with Secret {}, and --issue is for plain HTTP", secret.name),
+            std::format("it seems to serve TLS with Secret {}, and --issue is for plain HTTP", secret.name),
             "leave out --issue. If it does serve plain HTTP, add " +
                 set_flag(*target.workload, "mode=issue"));
     }
@@ -182,12 +180,12 @@ CertificatePlan plan_issuing(const Manifest& manifest, Target& target) {
     const std::string secret =
         chosen.empty() ? target.services.front().service->name + "-hookgate-tls" : chosen;
     target.notes.push_back(
-        fmt::format("certificate: hookgate issues it, in Secret {}, and fills each caBundle", secret));
+        std::format("certificate: hookgate issues it, in Secret {}, and fills each caBundle", secret));
     return {Mode::issue, secret};
 }
 
 CertificatePlan plan_passthrough(Target& target, std::string_view why) {
-    target.notes.push_back(fmt::format("certificate: the webhook keeps it (passthrough), since {}", why));
+    target.notes.push_back(std::format("certificate: the webhook keeps it (passthrough), since {}", why));
     return {Mode::passthrough};
 }
 
@@ -205,14 +203,14 @@ CertificatePlan plan_secret(Target& target, const std::string& name,
                             const std::vector<MountedSecret>& secrets) {
     const auto mounted = std::ranges::find(secrets, name, &MountedSecret::name);
     if (mounted == secrets.end() || !is_mounted_whole(target, *mounted)) {
-        target.notes.push_back(fmt::format(
+        target.notes.push_back(std::format(
             "certificate: Secret {}; not exported, since the pod {}", name,
             mounted == secrets.end() ? "has no secret volume for it" : "mounts it with items or subPath"));
         return {Mode::secret, name};
     }
     const Node& volume = *mounted->volume;
     target.notes.push_back(
-        fmt::format("certificate: Secret {}, exported to volume {}", name, volume["name"].text()));
+        std::format("certificate: Secret {}, exported to volume {}", name, volume["name"].text()));
     return {Mode::secret, name, std::string(volume["name"].text()), volume["secret"]["optional"].is_true()};
 }
 

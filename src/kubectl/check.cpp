@@ -1,9 +1,10 @@
 #include "hookgate/kubectl/check.h"
 
-#include <fmt/core.h>
-
 #include <cstdio>
+#include <format>
 #include <nlohmann/json.hpp>
+#include <print>
+#include <utility>
 
 #include "hookgate/app/report_json.h"
 #include "hookgate/base/text.h"
@@ -49,7 +50,7 @@ struct WebhookReport {
 Finding validate_pod(const ServingPod& pod, const ListedWebhook& listed) {
     if (!pod.chain) return {pod.name, {}, pod.chain.problem()};
     const kube::Webhook& webhook = listed.webhook;
-    const std::string where = fmt::format("pod {}/{}", pod.kube_namespace, pod.name);
+    const std::string where = std::format("pod {}/{}", pod.kube_namespace, pod.name);
     const certs::OnDisk chain = certs::load_chain(*pod.chain, where);
     if (!chain.pair) return {pod.name, chain.summary, chain.pair.problem()};
     if (!webhook.bundle) return {pod.name, chain.summary, webhook.bundle_problem};
@@ -88,7 +89,7 @@ WebhookReport report_on(const ListedWebhook& listed, const ClusterState& cluster
 
 std::string target_text(const kube::Webhook& webhook) {
     const std::optional<kube::ServicePort>& service = webhook.service;
-    return service ? fmt::format("{}/{}:{}", service->kube_namespace, service->name, service->port)
+    return service ? std::format("{}/{}:{}", service->kube_namespace, service->name, service->port)
                    : webhook.host;
 }
 
@@ -102,7 +103,7 @@ std::string aligned(const std::vector<std::vector<std::string>>& rows) {
     for (const auto& row : rows) {
         std::string line;
         for (size_t column = 0; column < row.size(); ++column)
-            line += fmt::format("{:{}}", printable(row[column]), widths[column] + 2);
+            line += std::format("{:{}}", printable(row[column]), widths[column] + 2);
         text.append(trim(line)).append("\n");
     }
     return text;
@@ -124,22 +125,22 @@ std::string table_of(const std::vector<WebhookReport>& reports) {
             if (!finding.problem) continue;
             add_once(notes, finding.problem->text());
             add_once(numbers,
-                     fmt::format("[{}]", std::find(notes.begin(), notes.end(), finding.problem->text()) -
+                     std::format("[{}]", std::find(notes.begin(), notes.end(), finding.problem->text()) -
                                              notes.begin() + 1));
         }
         const kube::Webhook& webhook = report.listed.webhook;
         const bool is_counted = report.service != nullptr &&
                                 (!report.service->problem || report.service->problem->code == "no_endpoints");
         rows.push_back(
-            {std::string(outcome_names.at(static_cast<size_t>(report.outcome()))), report.listed.object,
+            {std::string(outcome_names.at(std::to_underlying(report.outcome()))), report.listed.object,
              webhook.name.empty() ? "(conversion)" : webhook.name, target_text(webhook),
-             is_counted ? fmt::format("{}/{}", report.service->ready.size(), report.service->endpoints) : "-",
-             end ? fmt::format("{}/{} good", good, report.findings.size()) : "-",
+             is_counted ? std::format("{}/{}", report.service->ready.size(), report.service->endpoints) : "-",
+             end ? std::format("{}/{} good", good, report.findings.size()) : "-",
              end ? date_text(*end).substr(0, 10) : "-", join(numbers, " ")});
     }
     std::string text = aligned(rows) + (notes.empty() ? "" : "\n");
     for (size_t index = 0; index < notes.size(); ++index)
-        text += fmt::format("[{}] {}\n", index + 1, notes[index]);
+        text += std::format("[{}] {}\n", index + 1, notes[index]);
     return text;
 }
 
@@ -149,7 +150,7 @@ app::Json json_of_report(const WebhookReport& report) {
                       {"name", webhook.name},
                       {"target", target_text(webhook)},
                       {"failure_policy", webhook.optional ? "Ignore" : "Fail"},
-                      {"result", outcome_names.at(static_cast<size_t>(report.outcome()))},
+                      {"result", outcome_names.at(std::to_underlying(report.outcome()))},
                       {"endpoints", report.service != nullptr ? report.service->endpoints : 0},
                       {"ready_endpoints", report.service != nullptr ? report.service->ready.size() : 0},
                       {"problem", nullptr},
@@ -172,7 +173,7 @@ int check(const CheckOptions& options) {
     tls::initialise();
     const Result<ClusterState> cluster = read_cluster(options.kubectl_flags);
     const std::vector<Problem> problems = cluster ? cluster->problems : std::vector{cluster.problem()};
-    for (const Problem& problem : problems) fmt::print(stderr, "kubectl-hookgate: {}\n", problem.text());
+    for (const Problem& problem : problems) std::println(stderr, "kubectl-hookgate: {}", problem.text());
     if (!cluster) return 1;
 
     std::vector<WebhookReport> reports;

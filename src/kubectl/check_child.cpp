@@ -1,7 +1,6 @@
 #include "hookgate/kubectl/check_child.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
 #include <poll.h>
 #include <spawn.h>
 #include <sys/mman.h>
@@ -10,6 +9,7 @@
 
 #include <array>
 #include <csignal>
+#include <format>
 
 #include "hookgate/base/text.h"
 
@@ -67,7 +67,7 @@ Result<std::string> Child::output() {
 Result<std::string> Child::first_line(Duration timeout) {
     if (pid_ == 0) return failure("");
     std::string text;
-    while (text.find('\n') == std::string::npos) {
+    while (!text.contains('\n')) {
         pollfd readable{output_.get(), POLLIN};
         if (poll(&readable, 1, static_cast<int>(timeout.count())) != 1)
             return failure("it said nothing for " + duration_text(timeout));
@@ -77,7 +77,7 @@ Result<std::string> Child::first_line(Duration timeout) {
 }
 
 std::string Child::complaint() const {
-    const Result<std::string> all = read_file(fmt::format("/proc/self/fd/{}", errors_.get()), 1 * MiB);
+    const Result<std::string> all = read_file(std::format("/proc/self/fd/{}", errors_.get()), 1 * MiB);
     const std::string_view text = all ? trim(*all) : "";
     return std::string(text.substr(text.rfind('\n') + 1));
 }
@@ -86,7 +86,7 @@ Problem Child::failure(const std::string& otherwise) const {
     if (spawn_error_ != 0)
         return {"no_kubectl", "kubectl", "cannot run it: " + errno_text(spawn_error_), "put kubectl on PATH"};
     const std::string said = complaint();
-    return {said.find("(NotFound)") != std::string::npos ? "not_found" : "kubectl_failed", name_,
+    return {said.contains("(NotFound)") ? "not_found" : "kubectl_failed", name_,
             said.empty() ? otherwise : said,
             "see that kubectl reaches the cluster, and that you may do this"};
 }

@@ -1,8 +1,7 @@
 #include "hookgate/kubectl/check_cluster.h"
 
-#include <fmt/core.h>
-
 #include <deque>
+#include <format>
 #include <nlohmann/json.hpp>
 
 #include "hookgate/base/text.h"
@@ -83,7 +82,7 @@ void add_webhooks(ClusterState& cluster, Kind kind, const Json& list) {
 // Endpoints
 
 std::string service_text(const kube::ServicePort& service) {
-    return fmt::format("Service {}/{}", service.kube_namespace, service.name);
+    return std::format("Service {}/{}", service.kube_namespace, service.name);
 }
 
 /// The name by which EndpointSlices know the port.
@@ -102,7 +101,7 @@ Result<std::string> name_of_port(const kube::ServicePort& service, const Result<
         if (port.value("port", 0) == service.port && port.value("protocol", "TCP") == "TCP")
             return port.value("name", "");
     }
-    return Problem{"no_port", service_text(service), fmt::format("it has no port {}", service.port),
+    return Problem{"no_port", service_text(service), std::format("it has no port {}", service.port),
                    "add that port, or correct the webhook's clientConfig"};
 }
 
@@ -136,7 +135,7 @@ void add_endpoints(ServiceState& state, const kube::ServicePort& service, const 
     } else if (state.ready.empty()) {
         state.problem = {
             "no_endpoints", service_text(service), "none of its pods is ready",
-            fmt::format("see kubectl describe pod -n {} {}", service.kube_namespace, pods.begin()->first)};
+            std::format("see kubectl describe pod -n {} {}", service.kube_namespace, pods.begin()->first)};
     }
 }
 
@@ -149,12 +148,12 @@ void read_services(ClusterState& cluster, const Flags& flags) {
         const std::string space = percent_encoded(service.kube_namespace, "%/?#&");
         const std::string name = percent_encoded(service.name, "%/?#&");
         runs.push_back(
-            {get_raw(fmt::format("/api/v1/namespaces/{}/services/{}", space, name)), [&](Child& child) {
+            {get_raw(std::format("/api/v1/namespaces/{}/services/{}", space, name)), [&](Child& child) {
                  const Result<std::string> found = name_of_port(service, json_from(child));
                  if (found) port_name = *found;
                  if (!found) state.problem = found.problem();
              }});
-        runs.push_back({get_raw(fmt::format("/apis/discovery.k8s.io/v1/namespaces/{}/endpointslices"
+        runs.push_back({get_raw(std::format("/apis/discovery.k8s.io/v1/namespaces/{}/endpointslices"
                                             "?labelSelector=kubernetes.io/service-name%3D{}",
                                             space, name)),
                         [&](Child& child) {
@@ -183,8 +182,8 @@ Result<std::string> chain_through(Child& forwarder, const ServingPod& pod, const
         upstream::fetch_now(destination, {.timeout = time_for_handshake, .keeps_chain = true});
     if (!reply.failure) return std::move(reply.chain);
     return Problem{
-        "tls_failed", fmt::format("pod {}/{}", pod.kube_namespace, pod.name),
-        fmt::format("no TLS handshake on port {}: {}", pod.port, reply.failure->why),
+        "tls_failed", std::format("pod {}/{}", pod.kube_namespace, pod.name),
+        std::format("no TLS handshake on port {}: {}", pod.port, reply.failure->why),
         "see that the Service's targetPort is where it serves TLS. If it listens only on the pod's own "
         "address, a port-forward cannot reach it, and the API server still may"};
 }
@@ -195,7 +194,7 @@ void read_chains(ClusterState& cluster, const Flags& flags) {
         for (ServingPod& pod : state.ready) {
             if (!pod.chain) continue;
             runs.push_back({{"port-forward", "--address=127.0.0.1", "pod/" + pod.name,
-                             fmt::format(":{}", pod.port), "--namespace=" + pod.kube_namespace},
+                             std::format(":{}", pod.port), "--namespace=" + pod.kube_namespace},
                             [&pod, host = service.host()](Child& child) {
                                 pod.chain = chain_through(child, pod, host);
                             }});

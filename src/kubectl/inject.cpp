@@ -1,11 +1,12 @@
 #include "hookgate/kubectl/inject.h"
 
-#include <fmt/core.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <cstdio>
+#include <format>
+#include <print>
 
 #include "hookgate/base/text.h"
 #include "hookgate/kubectl/obstacles.h"
@@ -24,7 +25,7 @@ std::vector<Assignment> checked_assignments(const InjectOptions& options) {
     const auto is_visible = [](char c) { return c > ' ' && c <= '~'; };
     if (options.image.empty() || options.image.starts_with('-') ||
         !std::ranges::all_of(options.image, is_visible))
-        refuse("--image", fmt::format("\"{}\" is not an image", options.image),
+        refuse("--image", std::format("\"{}\" is not an image", options.image),
                "write REGISTRY/hookgate:TAG");
     std::vector<Assignment> assignments;
     if (options.issue) assignments.push_back({.key = "mode", .value = "issue"});
@@ -49,9 +50,8 @@ std::string read_standard_input() {
 void check_workloads_exist(const Manifest& manifest, const std::vector<Assignment>& assignments) {
     const std::vector<Object*> workloads = workloads_of(manifest);
     for (const Assignment& each : assignments) {
-        if (each.workload.empty() || std::ranges::count(workloads, each.workload, &Object::name) > 0)
-            continue;
-        refuse(fmt::format("--set {}:{}", each.workload, each.key), "the input has no workload of that name",
+        if (each.workload.empty() || std::ranges::contains(workloads, each.workload, &Object::name)) continue;
+        refuse(std::format("--set {}:{}", each.workload, each.key), "the input has no workload of that name",
                "use its metadata.name");
     }
 }
@@ -107,13 +107,13 @@ std::string choices_text(const Discovery& found) {
     std::string text;
     for (const Target& target : found.targets) {
         const Object& workload = *target.workload;
-        text += printable(fmt::format("{} {}/{}: hookgate goes in front of container {}, port {}",
+        text += printable(std::format("{} {}/{}: hookgate goes in front of container {}, port {}",
                                       workload.kind, target.kube_namespace, workload.name,
                                       target.webhook()["name"].text(), target.webhook_port));
         for (const std::string& note : target.notes) text += "\n  " + printable(note);
         text += '\n';
     }
-    for (const std::string& line : found.left_alone) text += fmt::format("Left alone: {}\n", printable(line));
+    for (const std::string& line : found.left_alone) text += std::format("Left alone: {}\n", printable(line));
     return text;
 }
 
@@ -142,7 +142,7 @@ int inject(const InjectOptions& options) {
         return 0;
     } catch (Refusal& refusal) {
         if (const Object* owner = manifest.owner_of(refusal.node)) refusal.problem.where = owner->where();
-        fmt::print(stderr, "kubectl-hookgate: {}\n", refusal.problem.text());
+        std::println(stderr, "kubectl-hookgate: {}", refusal.problem.text());
         return exit_if_refused;
     }
 }

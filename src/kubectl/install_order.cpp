@@ -12,7 +12,7 @@ long sync_wave(const Object& object) {
 
 bool lists_any(const Node& list, std::initializer_list<std::string_view> words) {
     return std::ranges::any_of(list.items(),
-                               [&](const Node& item) { return std::ranges::count(words, item.text()) > 0; });
+                               [&](const Node& item) { return std::ranges::contains(words, item.text()); });
 }
 
 bool may_write_bundles(const Object* role) {

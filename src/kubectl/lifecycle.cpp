@@ -1,8 +1,7 @@
 #include "hookgate/kubectl/lifecycle.h"
 
-#include <fmt/core.h>
-
 #include <climits>
+#include <format>
 
 #include "hookgate/kubectl/workload.h"
 
@@ -64,7 +63,7 @@ void fit_startup_probe(Target& target) {
     if (may_be_killed) target.notes.emplace_back(liveness_note);
     if (delay > 0) {
         probe.edit("initialDelaySeconds") = delay;
-        target.notes.push_back(fmt::format(
+        target.notes.push_back(std::format(
             "readiness: a new startupProbe makes the kubelet check it when its {} s delay ends", delay));
     }
     // It goes last even if the key was there with no value, so that a second run writes the same text.
@@ -110,9 +109,9 @@ void order_stopping(Target& target, Duration drain_delay, Duration drain_timeout
         added = std::max(needed - before, 0);
         edit_webhook(target).edit("lifecycle").edit("preStop").edit("sleep").edit("seconds") = before + added;
         target.notes.push_back(
-            fmt::format("stopping: the webhook serves for {} s more, while hookgate drains", before + added));
+            std::format("stopping: the webhook serves for {} s more, while hookgate drains", before + added));
     } else {
-        target.notes.push_back(fmt::format(
+        target.notes.push_back(std::format(
             "warning: the webhook's own preStop hook is kept. It should last {} s, while hookgate drains",
             needed));
     }
@@ -124,7 +123,7 @@ void order_stopping(Target& target, Duration drain_delay, Duration drain_timeout
         std::max(std::min(before, INT_MAX - added) + added, whole_seconds(drain_delay + drain_timeout));
     if (grace == before) return;
     edit_pod_spec(*target.workload).edit("terminationGracePeriodSeconds") = grace;
-    target.notes.push_back(fmt::format("grace period: {} s, up from {} s", grace, before));
+    target.notes.push_back(std::format("grace period: {} s, up from {} s", grace, before));
 }
 
 }  // namespace hookgate::kubectl

@@ -1,9 +1,10 @@
-#include <fmt/core.h>
 
 // The umbrella header is the only one that works alone in every release of CLI11.
 #include <CLI/CLI.hpp>
 #include <cerrno>
 #include <cstdio>
+#include <format>
+#include <print>
 
 #include "hookgate/app/commands.h"
 #include "hookgate/base/text.h"
@@ -57,7 +58,7 @@ void add_check(CLI::App& app, CheckOptions& options, int& exit) {
 
 int run(int argc, const char* const* argv) {
     CLI::App app("Puts hookgate in front of Kubernetes webhooks.", "kubectl-hookgate");
-    app.set_version_flag("--version", fmt::format("kubectl-hookgate {}", app::version()));
+    app.set_version_flag("--version", std::format("kubectl-hookgate {}", app::version()));
     app.require_subcommand(1);
 
     int exit = 0;  // Each command's callback sets it.
@@ -80,7 +81,7 @@ int run(int argc, const char* const* argv) {
 int main(int argc, char** argv) try {
     const int exit = hookgate::kubectl::run(argc, argv);
     if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return exit;
-    fmt::print(stderr, "kubectl-hookgate: cannot write to stdout: {}\n", hookgate::errno_text(errno));
+    std::println(stderr, "kubectl-hookgate: cannot write to stdout: {}", hookgate::errno_text(errno));
     return 1;
 } catch (const std::exception& error) {
     std::fprintf(stderr, "kubectl-hookgate: %s\n", error.what());

@@ -1,9 +1,9 @@
 #include "hookgate/kubectl/manifest.h"
 
-#include <fmt/core.h>
 #include <iconv.h>
 
 #include <algorithm>
+#include <format>
 
 #include "hookgate/base/text.h"
 #include "hookgate/kubectl/refusal.h"
@@ -34,7 +34,7 @@ bool is_marker(std::string_view line, std::string_view marker) {
 /// Gives the same lines in the one form that kubectl and Helm both read in full.
 std::string normalised(std::string input) {
     if (input.starts_with("\xff\xfe") || input.starts_with("\xfe\xff")) input = from_utf16(std::move(input));
-    if (input.find('\n') == input.npos) std::ranges::replace(input, '\r', '\n');
+    if (!input.contains('\n')) std::ranges::replace(input, '\r', '\n');
     std::string output;
     for (std::string_view rest = input; !rest.empty();) {
         std::string_view line = take_until(rest, '\n');
@@ -68,7 +68,7 @@ std::string heading_of(std::string_view document) {
 }
 
 std::string key_of(std::string_view group_and_kind, std::string_view kube_namespace, std::string_view name) {
-    return fmt::format("{}/{}/{}", group_and_kind, kube_namespace, name);
+    return std::format("{}/{}/{}", group_and_kind, kube_namespace, name);
 }
 
 }  // namespace
@@ -76,7 +76,7 @@ std::string key_of(std::string_view group_and_kind, std::string_view kube_namesp
 Object::Object(Node root) : root_(std::move(root)) {
     try {
         const std::string_view version = root_["apiVersion"].text();
-        group = version.substr(0, version.find('/') == version.npos ? 0 : version.find('/'));
+        group = version.substr(0, version.contains('/') ? version.find('/') : 0);
         kind = root_["kind"].text();
         name = root_["metadata"]["name"].text();
         kube_namespace = root_["metadata"]["namespace"].text();
@@ -91,11 +91,11 @@ std::string_view Object::annotation(std::string_view key) const {
 
 std::string Object::title() const {
     if (name.empty()) return kind.empty() ? "an object" : kind;
-    return fmt::format("{} {}{}{}", kind, kube_namespace, kube_namespace.empty() ? "" : "/", name);
+    return std::format("{} {}{}{}", kind, kube_namespace, kube_namespace.empty() ? "" : "/", name);
 }
 
 std::string Object::where() const {
-    return fmt::format("{} (line {})", title(), root_.line);
+    return std::format("{} (line {})", title(), root_.line);
 }
 
 Node& Object::edit() {
@@ -131,7 +131,7 @@ void Manifest::read(std::string input) {
 void Manifest::add_objects(Node root, Document& document) {
     if (root.is_null()) return;
     if (root.kind() != Node::Kind::mapping || root["kind"].kind() != Node::Kind::string) {
-        refuse(fmt::format("line {}", root.line), "this is not a Kubernetes object, since it has no kind",
+        refuse(std::format("line {}", root.line), "this is not a Kubernetes object, since it has no kind",
                "remove it, or the message of another program that got into the input");
     }
     if (root["kind"].text().ends_with("List") && root["items"].kind() == Node::Kind::sequence) {

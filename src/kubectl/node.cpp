@@ -1,9 +1,8 @@
 #include "hookgate/kubectl/node.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <charconv>
+#include <format>
 
 #include "hookgate/base/text.h"
 #include "hookgate/kubectl/refusal.h"
@@ -61,10 +60,10 @@ bool Node::is_true() const {
 
 void Node::expect(bool holds, std::string_view wanted) const {
     if (holds || is_null()) return;
-    const std::string found = is_scalar()               ? fmt::format("\"{:.40}\"", printable(text_))
+    const std::string found = is_scalar()               ? std::format("\"{:.40}\"", printable(text_))
                               : kind_ == Kind::sequence ? "a list"
                                                         : "a mapping";
-    throw Refusal{{.why = fmt::format("line {} has {} where Kubernetes expects {}", line, found, wanted),
+    throw Refusal{{.why = std::format("line {} has {} where Kubernetes expects {}", line, found, wanted),
                    .fix = "correct that value, or its indentation"},
                   this};
 }

@@ -1,6 +1,6 @@
 #include "hookgate/kubectl/obstacles.h"
 
-#include <fmt/core.h>
+#include <format>
 
 #include "hookgate/kubectl/refusal.h"
 #include "hookgate/kubectl/workload.h"
@@ -19,7 +19,7 @@ void check_obstacles(const Manifest& manifest, Target& target) {
 
     // Charts choose these two because a private cluster's firewall admits no others.
     if ((old_port == 443 || old_port == 10250) && new_port != 10250) {
-        warn(fmt::format(
+        warn(std::format(
             "a firewall that lets the API server reach port {} must let it reach {} too{}", old_port,
             new_port,
             old_port == 443 ? ", or else try " + set_flag(*target.workload, "ports=10250,7080") : ""));
@@ -27,11 +27,11 @@ void check_obstacles(const Manifest& manifest, Target& target) {
     const auto check_rule = [&](const std::string& title, const Node& rule) {
         const std::set<int> ports = numbers_in(rule);
         if (ports.contains(old_port) && !ports.contains(new_port))
-            warn(fmt::format("{} names port {}, and may need {} too", title, old_port, new_port));
+            warn(std::format("{} names port {}, and may need {} too", title, old_port, new_port));
     };
     for (const auto& [key, value] : pod_of(*target.workload)["metadata"]["annotations"].entries()) {
         if (!key.text().starts_with("hookgate/"))
-            check_rule(fmt::format("the annotation {}", key.text()), value);
+            check_rule(std::format("the annotation {}", key.text()), value);
     }
     for (const char* kind : {"cilium.io/CiliumNetworkPolicy", "cilium.io/CiliumClusterwideNetworkPolicy",
                              "projectcalico.org/NetworkPolicy"}) {
@@ -42,7 +42,7 @@ void check_obstacles(const Manifest& manifest, Target& target) {
         if (may_be_in(*quota, target.kube_namespace) && !(*quota)["spec"]["hard"]["limits.cpu"].is_null())
             warn(quota->title() + " needs a CPU limit, and hookgate has none. A LimitRange can give it one");
     }
-    if (command_text(target.webhook()).find(fmt::format("IP):{}", old_port)) != std::string::npos)
+    if (command_text(target.webhook()).find(std::format("IP):{}", old_port)) != std::string::npos)
         warn("the webhook seems to listen only on the pod's address, but hookgate calls it on 127.0.0.1");
 }
 

@@ -1,8 +1,7 @@
 #include "hookgate/kubectl/overrides.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <format>
 #include <iterator>
 #include <sstream>
 
@@ -45,7 +44,7 @@ void assign(Overrides& overrides, std::string_view key, std::string_view value, 
     if (key == "mode") {
         overrides.mode = mode_from(value, where);
     } else if (key == "cert-secret") {
-        if (value.find('/') != value.npos || !config::parse_secret_name(value))
+        if (value.contains('/') || !config::parse_secret_name(value))
             refuse(where, config::in_quotes(value) + " is not a Secret's name",
                    "name one in the pod's namespace");
         overrides.cert_secret = value;
@@ -64,7 +63,7 @@ void assign(Overrides& overrides, std::string_view key, std::string_view value, 
         const std::string_view meant = config::nearest(key, keys);
         refuse(where, "there is no such override",
                meant.empty() ? "use one of " + join({keys.begin(), keys.end()})
-                             : fmt::format("write {}", meant));
+                             : std::format("write {}", meant));
     }
 }
 
@@ -82,11 +81,10 @@ std::vector<Assignment> assignments_for(const Object& workload, const std::vecto
 }  // namespace
 
 Assignment parse_assignment(std::string_view text) {
-    const std::string where = fmt::format("--set {}", text);
-    if (text.find('=') == text.npos)
-        refuse(where, "the value is missing", "write KEY=VALUE or WORKLOAD:KEY=VALUE");
+    const std::string where = std::format("--set {}", text);
+    if (!text.contains('=')) refuse(where, "the value is missing", "write KEY=VALUE or WORKLOAD:KEY=VALUE");
     std::string_view key = take_until(text, '=');
-    const std::string_view workload = key.find(':') == key.npos ? "" : take_until(key, ':');
+    const std::string_view workload = key.contains(':') ? take_until(key, ':') : "";
     if (key.starts_with(annotation_prefix)) key.remove_prefix(annotation_prefix.size());
     Overrides trial;
     assign(trial, key, text, where);
@@ -99,7 +97,7 @@ Overrides overrides_of(const Object& workload, const std::vector<Assignment>& as
         for (const auto& [key, value] : (*holder)["metadata"]["annotations"].entries()) {
             if (!key.text().starts_with(annotation_prefix)) continue;
             assign(overrides, key.text().substr(annotation_prefix.size()), value.text(),
-                   fmt::format("{}: {}", workload.where(), key.text()));
+                   std::format("{}: {}", workload.where(), key.text()));
         }
     }
     // A flag for all workloads does not bring back one that is marked to be skipped.
@@ -125,7 +123,7 @@ void record_skip(Object& workload) {
 }
 
 std::string set_flag(const Object& workload, std::string_view assignment) {
-    return fmt::format("--set {}:{}", workload.name, assignment);
+    return std::format("--set {}:{}", workload.name, assignment);
 }
 
 }  // namespace hookgate::kubectl

@@ -1,8 +1,7 @@
 #include "hookgate/kubectl/ports.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <format>
 
 #include "hookgate/kubectl/refusal.h"
 #include "hookgate/kubectl/workload.h"
@@ -43,7 +42,7 @@ std::set<int> numbers_of_pod(const Manifest& manifest, const Object& workload,
             !has_labels(pod["metadata"]["labels"], spec["selector"]))
             continue;
         for (ServicePort each{service}; each.index < spec["ports"].items().size(); ++each.index) {
-            if (std::ranges::count(repointed, each) == 0) numbers.merge(numbers_in(each.port()));
+            if (!std::ranges::contains(repointed, each)) numbers.merge(numbers_in(each.port()));
         }
     }
     return numbers;
@@ -121,7 +120,7 @@ void check_undeclared(const Target& target) {
     }
     for (const int port : {target.ports.tls, target.ports.probe}) {
         if (!declared.contains(port)) continue;
-        refuse(target.workload->where(), fmt::format("its pod already uses port {}", port),
+        refuse(target.workload->where(), std::format("its pod already uses port {}", port),
                "choose others with " + set_flag(*target.workload, "ports=TLS,PROBE"));
     }
 }
@@ -152,10 +151,10 @@ void choose_ports(const Manifest& manifest, std::vector<Target>& targets) {
         for (Target* target : group) {
             target->ports = ports;
             check_undeclared(*target);
-            target->notes.push_back(fmt::format("ports: {} for TLS, {} for probes", ports.tls, ports.probe));
+            target->notes.push_back(std::format("ports: {} for TLS, {} for probes", ports.tls, ports.probe));
             if (!uses_host_network(*target->workload)) continue;
             target->notes.push_back(
-                fmt::format("host network: {}both ports must be free on the node, and open to the API server",
+                std::format("host network: {}both ports must be free on the node, and open to the API server",
                             asked ? "" : "no other pod of the input has them, but "));
         }
     }

@@ -1,6 +1,6 @@
 #include "hookgate/kubectl/roles.h"
 
-#include <fmt/core.h>
+#include <format>
 
 #include "hookgate/base/text.h"
 
@@ -18,9 +18,8 @@ Node companion(const Target& target, const std::string& version, const std::stri
     if (!kind.starts_with("Cluster")) metadata.edit("namespace") = target.kube_namespace;
     std::vector<Node::Entry> labels = (*target.workload)["metadata"]["labels"].entries();
     // On a ClusterRole, such a label would hand its rules to other roles.
-    std::erase_if(labels, [](const Node::Entry& label) {
-        return label.first.spelling().find("aggregate-to") != std::string::npos;
-    });
+    std::erase_if(labels,
+                  [](const Node::Entry& label) { return label.first.spelling().contains("aggregate-to"); });
     if (!labels.empty()) metadata.edit("labels") = Node::mapping(std::move(labels));
     if (const std::string_view wave = target.workload->annotation(sync_wave_annotation); !wave.empty())
         metadata.edit("annotations").edit(sync_wave_annotation) = std::string(wave);
@@ -85,7 +84,7 @@ void add_roles(const Manifest& manifest, Target& target, const CertificatePlan& 
     }
     for (const auto& [type, names] : watched) {
         cluster_rules.push_back(rbac_rule(type.first, to_lower(type.second) + "s", names, may_write));
-        granted.push_back(fmt::format("{} {}{}", names.size(), type.second, names.size() == 1 ? "" : "s"));
+        granted.push_back(std::format("{} {}{}", names.size(), type.second, names.size() == 1 ? "" : "s"));
     }
 
     // No namespace or workload has a colon in its name, so two installations never share a role.
@@ -93,12 +92,12 @@ void add_roles(const Manifest& manifest, Target& target, const CertificatePlan& 
     const std::string name =
         workload.kind == "Deployment" ? workload.name : to_lower(workload.kind) + ":" + workload.name;
     put_role(manifest, target, "Role", "hookgate:" + name, own_rules);
-    put_role(manifest, target, "ClusterRole", fmt::format("hookgate:{}:{}", target.kube_namespace, name),
+    put_role(manifest, target, "ClusterRole", std::format("hookgate:{}:{}", target.kube_namespace, name),
              cluster_rules);
 
     if (granted.empty()) return;
     const std::string account = service_account_of(target);
-    target.notes.push_back(fmt::format("role: service account {} may {} {}", account,
+    target.notes.push_back(std::format("role: service account {} may {} {}", account,
                                        may_write ? "read and patch" : "read", join(granted)));
     if (account == "default")
         target.notes.emplace_back(

@@ -1,8 +1,7 @@
 #include "hookgate/kubectl/sidecar.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <format>
 
 #include "hookgate/base/text.h"
 #include "hookgate/config/command_line.h"
@@ -35,21 +34,21 @@ int port_of_address(std::string_view address) {
 }
 
 std::string probe_listen_flag(const Target& target) {
-    return fmt::format("--probe-listen=:{}", target.ports.probe);
+    return std::format("--probe-listen=:{}", target.ports.probe);
 }
 
 std::vector<std::string> sidecar_arguments(Target& target, const CertificatePlan& certificate) {
     std::vector<std::string> arguments = {
-        fmt::format("--listen=:{}", target.ports.tls), probe_listen_flag(target),
-        fmt::format("--backend={}://127.0.0.1:{}", certificate.mode == Mode::issue ? "http" : "https",
+        std::format("--listen=:{}", target.ports.tls), probe_listen_flag(target),
+        std::format("--backend={}://127.0.0.1:{}", certificate.mode == Mode::issue ? "http" : "https",
                     target.webhook_port)};
     if (certificate.mode == Mode::secret) arguments.emplace_back("--backend-insecure");
     if (certificate.mode == Mode::issue) arguments.emplace_back("--issue");
     arguments.push_back(certificate.mode == Mode::passthrough
                             ? "--passthrough"
-                            : fmt::format("--cert-secret={}/{}", target.kube_namespace, certificate.secret));
+                            : std::format("--cert-secret={}/{}", target.kube_namespace, certificate.secret));
     if (!certificate.export_volume.empty())
-        arguments.push_back(fmt::format("--cert-export={}", export_folder));
+        arguments.push_back(std::format("--cert-export={}", export_folder));
     for (const std::string& host : target.hosts) arguments.push_back("--name=" + host);
 
     std::set<std::string> routes;
@@ -59,7 +58,7 @@ std::vector<std::string> sidecar_arguments(Target& target, const CertificatePlan
             continue;
         }
         routes.insert(caller.routes.begin(), caller.routes.end());
-        target.notes.push_back(fmt::format("{}: its routes are checked, but not its caBundle, since {}",
+        target.notes.push_back(std::format("{}: its routes are checked, but not its caBundle, since {}",
                                            caller.reference, caller.why_unwatched));
     }
     if (!routes.empty()) arguments.emplace_back("--admission");
@@ -70,7 +69,7 @@ std::vector<std::string> sidecar_arguments(Target& target, const CertificatePlan
     const std::string_view why_not = why_not_to_drain(*target.workload, certificate);
     if (!why_not.empty() && std::ranges::none_of(options, sets_delay)) {
         arguments.emplace_back("--drain-delay=0s");
-        target.notes.push_back(fmt::format("stopping: no drain, since {}", why_not));
+        target.notes.push_back(std::format("stopping: no drain, since {}", why_not));
     }
     arguments.insert(arguments.end(), options.begin(), options.end());
     return arguments;
@@ -81,7 +80,7 @@ config::Settings sidecar_settings(const Target& target, const std::vector<std::s
     std::vector<const char*> words = {sidecar_name};
     for (const std::string& argument : arguments) words.push_back(argument.c_str());
     const auto reject = [&](const Problem& problem) {
-        refuse(fmt::format("{}: hookgate would not start: {}", target.workload->where(), problem.where),
+        refuse(std::format("{}: hookgate would not start: {}", target.workload->where(), problem.where),
                problem.why, problem.fix);
     };
     Result<config::Invocation> invocation =
@@ -207,7 +206,7 @@ void remove_earlier_sidecar(Object& workload) {
 
 void add_sidecar(Target& target, const CertificatePlan& certificate, const std::string& image) {
     if (!find_named(target.pod_spec()["volumes"], token_volume).is_null())
-        refuse(target.workload->where(), fmt::format("it already has a volume called {}", token_volume),
+        refuse(target.workload->where(), std::format("it already has a volume called {}", token_volume),
                "rename that volume");
     const std::vector<std::string> arguments = sidecar_arguments(target, certificate);
     const config::Settings settings = sidecar_settings(target, arguments);

@@ -1,8 +1,7 @@
 #include "hookgate/kubectl/target.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <format>
 #include <functional>
 
 #include "hookgate/base/text.h"
@@ -63,9 +62,9 @@ size_t webhook_container(const Target& target) {
                                       [&](const Node* each) { return numbers_in(*each).contains(port); }});
     if (found.size() == 1) return found.front() - containers.data();
     refuse(target.workload->where(),
-           chosen.empty() ? fmt::format("nothing shows which container listens on port {}", port)
+           chosen.empty() ? std::format("nothing shows which container listens on port {}", port)
                           : "it has no container " + chosen,
-           fmt::format("name one of {} with {}", join(names), set_flag(*target.workload, "container=NAME")));
+           std::format("name one of {} with {}", join(names), set_flag(*target.workload, "container=NAME")));
 }
 
 class TargetFinder {
@@ -89,7 +88,7 @@ public:
 
 private:
     void leave_alone(const std::string& what, std::string_view why) {
-        const std::string line = fmt::format("{}: {}", what, why);
+        const std::string line = std::format("{}: {}", what, why);
         if (reported_.insert(line).second) found_.left_alone.push_back(line);
     }
 
@@ -104,7 +103,7 @@ private:
         if (inferred_namespace_.empty()) inferred_namespace_ = kube_namespace;
         if (inferred_namespace_ == kube_namespace) return;
         refuse(object.where(),
-               fmt::format("it names no namespace, and the webhooks suggest both {} and {}",
+               std::format("it names no namespace, and the webhooks suggest both {} and {}",
                            inferred_namespace_, kube_namespace),
                "say where it will be installed, with --namespace");
     }
@@ -120,14 +119,14 @@ private:
         if (std::max(followed_.size(), found_.targets.size()) > most_webhook_servers) {
             refuse(
                 entry.object->where(),
-                fmt::format("the webhooks lead to more than {} Services or workloads", most_webhook_servers),
+                std::format("the webhooks lead to more than {} Services or workloads", most_webhook_servers),
                 "pass one installation at a time");
         }
         return place->second;
     }
 
     std::vector<size_t> follow(const WebhookEntry& entry) {
-        const std::string title = fmt::format("Service {}/{}", entry.kube_namespace, entry.service);
+        const std::string title = std::format("Service {}/{}", entry.kube_namespace, entry.service);
         Object* const service = manifest_.find("/Service", entry.kube_namespace, entry.service);
         if (service == nullptr || !is_in(*service, entry.kube_namespace)) {
             leave_alone(title, "it is not in the input");
@@ -157,7 +156,7 @@ private:
         }
         if (passed_over != nullptr && !targets.empty()) {
             refuse(service->where(),
-                   fmt::format("it leads to {}, which gets hookgate, and to {}, which does not",
+                   std::format("it leads to {}, which gets hookgate, and to {}, which does not",
                                found_.targets[targets.front()].workload->title(), passed_over->title()),
                    "skip both or neither, or narrow the Service's selector");
         }
@@ -170,7 +169,7 @@ private:
             if (is_tcp(ports[index]) && ports[index]["port"].number() == entry.port) return {&service, index};
         }
         refuse(service.where(),
-               fmt::format("it has no TCP port {}, which {} calls", entry.port, entry.object->where()),
+               std::format("it has no TCP port {}, which {} calls", entry.port, entry.object->where()),
                "add the port, or correct clientConfig.service.port");
     }
 
@@ -197,7 +196,7 @@ private:
         }
         if (backends.empty() && lacks_port != nullptr) {
             refuse(port.service->where(),
-                   fmt::format("no container of {} declares its targetPort, {}", lacks_port->title(),
+                   std::format("no container of {} declares its targetPort, {}", lacks_port->title(),
                                target_port.text()),
                    "give a container's port that name, or write the number in the Service");
         }
@@ -207,7 +206,7 @@ private:
         std::vector<Backend> chosen = narrowed<Backend>(
             backends, {shows_port, [](const Backend& each) { return !is_helm_hook(*each.workload); }});
         for (const Backend& other : backends) {
-            if (std::ranges::count(chosen, other.workload, &Backend::workload) == 0)
+            if (!std::ranges::contains(chosen, other.workload, &Backend::workload))
                 pass_over(other, chosen.front(), *port.service);
         }
         return chosen;
@@ -217,7 +216,7 @@ private:
     void pass_over(const Backend& other, const Backend& chosen, const Object& service) {
         if (!is_helm_hook(*other.workload) && programs_of(other) == programs_of(chosen)) {
             refuse(service.where(),
-                   fmt::format("it also selects {}, which runs the same program but does not show port {}",
+                   std::format("it also selects {}, which runs the same program but does not show port {}",
                                other.workload->title(), other.port),
                    "declare that port in its container, or narrow the Service's selector");
         }
@@ -232,7 +231,7 @@ private:
         if (is_helm_hook(*backend.workload))
             return "it is a Helm hook, and might start before its role exists";
         if (overrides.webhook_port != 0 && overrides.webhook_port != backend.port)
-            return fmt::format("port {} is not its webhook-port", backend.port);
+            return std::format("port {} is not its webhook-port", backend.port);
         return "";
     }
 
@@ -248,7 +247,7 @@ private:
         Target& target = found_.targets[place->second];
         if (target.webhook_port != backend.port) {
             refuse(backend.workload->where(),
-                   fmt::format("it serves webhooks on ports {} and {}, and a sidecar stands before one",
+                   std::format("it serves webhooks on ports {} and {}, and a sidecar stands before one",
                                target.webhook_port, backend.port),
                    "choose one with " + set_flag(*backend.workload, "webhook-port=PORT"));
         }
@@ -274,7 +273,7 @@ private:
         const std::vector<size_t>& reached = followed_.at({entry.host(), entry.port});
         for (size_t index = 0; index < found_.targets.size(); ++index) {
             Target& target = found_.targets[index];
-            if (std::ranges::count(reached, index) > 0 || std::ranges::count(target.hosts, entry.host()) == 0)
+            if (std::ranges::contains(reached, index) || !std::ranges::contains(target.hosts, entry.host()))
                 continue;
             const auto caller = std::ranges::find(target.callers, entry.object, &Caller::object);
             if (caller != target.callers.end())

@@ -1,8 +1,7 @@
 #include "hookgate/kubectl/traffic.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <format>
 
 #include "hookgate/kubectl/workload.h"
 
@@ -37,7 +36,7 @@ void repoint_services(Target& target) {
     for (const ServicePort& port : target.services) {
         port.service->edit().edit("spec").edit("ports").edit_items()[port.index].edit("targetPort") =
             target.ports.tls;
-        target.notes.push_back(fmt::format("Service {}: port {} now leads to {}", port.service->name,
+        target.notes.push_back(std::format("Service {}: port {} now leads to {}", port.service->name,
                                            port.port()["port"].text(), target.ports.tls));
     }
 }
@@ -59,11 +58,11 @@ void open_network_policies(const Manifest& manifest, Target& target) {
                     Node::mapping({{"protocol", "TCP"}, {"port", target.ports.tls}}));
             }
             target.notes.push_back(
-                fmt::format("NetworkPolicy {}: now admits port {} too", policy->name, target.ports.tls));
+                std::format("NetworkPolicy {}: now admits port {} too", policy->name, target.ports.tls));
         }
         if (limits_egress((*policy)["spec"])) {
             target.notes.push_back(
-                fmt::format("warning: NetworkPolicy {} limits egress, and hookgate must reach the API server",
+                std::format("warning: NetworkPolicy {} limits egress, and hookgate must reach the API server",
                             policy->name));
         }
     }

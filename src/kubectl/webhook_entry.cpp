@@ -1,6 +1,6 @@
 #include "hookgate/kubectl/webhook_entry.h"
 
-#include <fmt/core.h>
+#include <format>
 
 #include "hookgate/kubectl/refusal.h"
 
@@ -10,7 +10,7 @@ namespace {
 WebhookEntry entry_from(const Object& object, std::string_view prefix, const Node& client_config) {
     const Node& service = client_config["service"];
     WebhookEntry entry{.object = &object,
-                       .reference = fmt::format("{}/{}", prefix, object.name),
+                       .reference = std::format("{}/{}", prefix, object.name),
                        .service = std::string(service["name"].text()),
                        .kube_namespace = std::string(service["namespace"].text()),
                        .port = service["port"].number().value_or(443),
@@ -32,7 +32,7 @@ std::vector<WebhookEntry> webhook_entries_of(const Manifest& manifest) {
     std::vector<WebhookEntry> entries;
     for (const auto& [kind, prefix] : {std::pair{"Mutating", "mutating"}, {"Validating", "validating"}}) {
         for (const Object* object :
-             manifest.all(fmt::format("admissionregistration.k8s.io/{}WebhookConfiguration", kind))) {
+             manifest.all(std::format("admissionregistration.k8s.io/{}WebhookConfiguration", kind))) {
             for (const Node& webhook : (*object)["webhooks"].items())
                 entries.push_back(entry_from(*object, prefix, webhook["clientConfig"]));
         }

@@ -1,7 +1,7 @@
-#include <fmt/core.h>
 #include <yaml.h>
 
 #include <algorithm>
+#include <format>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <sstream>
@@ -19,19 +19,19 @@ constexpr size_t most_values = 2'000'000;
 constexpr size_t deepest_nesting = 200;
 
 std::string line_text(size_t line) {
-    return fmt::format("line {}", line);
+    return std::format("line {}", line);
 }
 
 void charge(Usage& usage, Usage cost, size_t depth, size_t line) {
     usage.values += cost.values;
     usage.bytes += cost.bytes;
     if (depth > deepest_nesting) {
-        refuse(line_text(line), fmt::format("values are nested more than {} deep", deepest_nesting),
+        refuse(line_text(line), std::format("values are nested more than {} deep", deepest_nesting),
                "pass this object to kubectl by itself");
     }
     if (usage.values > most_values || usage.bytes > largest_input) {
         refuse(line_text(line),
-               fmt::format("with its aliases expanded, the input has more than {} values or {}", most_values,
+               std::format("with its aliases expanded, the input has more than {} values or {}", most_values,
                            size_text(largest_input)),
                "pass only the webhook's own manifests, with fewer aliases");
     }
@@ -121,10 +121,10 @@ private:
         }
         std::string why = "this is not YAML: " + problem;
         if (parser_.context != nullptr)
-            why += fmt::format(" {} from line {}", parser_.context, first_line_ + parser_.context_mark.line);
+            why += std::format(" {} from line {}", parser_.context, first_line_ + parser_.context_mark.line);
         refuse(line_text(first_line_ + parser_.problem_mark.line), why,
-               text_.find("{{") == text_.npos ? "check the quotes and the indentation there, and use no tabs"
-                                              : "correct it; a chart must first go through helm template");
+               text_.contains("{{") ? "correct it; a chart must first go through helm template"
+                                    : "check the quotes and the indentation there, and use no tabs");
     }
 
     /// The value that starts with the current event.
@@ -174,7 +174,7 @@ private:
         const auto found = anchors_.find(name);
         if (found == anchors_.end()) {
             refuse(line_text(line()),
-                   fmt::format("no value before *{0} in its document is marked &{0}", name),
+                   std::format("no value before *{0} in its document is marked &{0}", name),
                    "add the anchor, or put quotes around the text");
         }
         deepest_ = std::max(deepest_, depth + found->second.height);

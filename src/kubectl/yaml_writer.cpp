@@ -11,7 +11,7 @@ namespace {
 /// libyaml puts quotes around a plain scalar only for characters that no null, number or boolean has.
 yaml_scalar_style_t style_of(const Node& scalar) {
     const std::string& text = scalar.spelling();
-    if (text.find('\n') != text.npos) {
+    if (text.contains('\n')) {
         // Readers disagree about blocks with odd characters, or with white space at either end.
         const auto is_ordinary = [](char c) { return c == '\n' || (c >= ' ' && c <= '~'); };
         const bool suits_block = text.front() > ' ' && !text.ends_with("\n\n") &&

@@ -74,7 +74,7 @@ void Channel::on_ready(int /*events*/, bool /*has_error*/) {
     std::memcpy(all.data(), packet.control.data() + CMSG_LEN(0), all.size() * sizeof(int));
 
     const Descriptor file(all.front());
-    struct stat status {};
+    struct stat status{};
     fstat(file.get(), &status);
     Message message{std::string(status.st_size, '\0')};
     message.text.resize(std::max<ssize_t>(pread(file.get(), message.text.data(), message.text.size(), 0), 0));

@@ -51,8 +51,7 @@ void Wakeup::wake() {
 Signal::Signal(Loop& loop, int number, Callback on_signal)
     : on_signal_(std::move(on_signal)), handle_(new uv_signal_t{.data = &on_signal_}) {
     uv_signal_init(loop.uv(), handle_.get());
-    uv_signal_start(
-        handle_.get(), [](uv_signal_t* handle, int) { call_back(handle); }, number);
+    uv_signal_start(handle_.get(), [](uv_signal_t* handle, int) { call_back(handle); }, number);
 }
 
 struct Job::Request {

@@ -14,7 +14,7 @@ namespace {
 
 /// Each bind makes the socket's file anew. The time is needed because inode numbers are used again.
 ListenerLookup::Id find_unix(const Address& address) {
-    struct stat file {};
+    struct stat file{};
     if (stat(reinterpret_cast<const sockaddr_un*>(address.get())->sun_path, &file) != 0) return std::nullopt;
     return (file.st_ino << 32U) + file.st_mtim.tv_sec * 1'000'000'000 + file.st_mtim.tv_nsec;
 }

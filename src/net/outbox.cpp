@@ -29,9 +29,8 @@ ssize_t Outbox::send(int socket, int flags) const {
 
     std::vector<iovec> pieces;
     pieces.reserve(2 * loans_.size() + 1);
-    for_each_piece([&](std::string_view piece) {
-        pieces.push_back({const_cast<char*>(piece.data()), piece.size()});
-    });
+    for_each_piece(
+        [&](std::string_view piece) { pieces.push_back({const_cast<char*>(piece.data()), piece.size()}); });
     const msghdr message{.msg_iov = pieces.data(), .msg_iovlen = std::min<size_t>(pieces.size(), IOV_MAX)};
     return sendmsg(socket, &message, flags | MSG_NOSIGNAL);
 }

@@ -118,7 +118,7 @@ void Manager::poll_memory() {
 // Eviction
 
 void Manager::track(Evictable& candidate, Evictable::Kind kind, Duration ago) {
-    const auto index = static_cast<size_t>(kind);
+    const auto index = std::to_underlying(kind);
     // The list is kept in order only as far as that matters: who has stalled comes before who has not.
     const bool has_stalled = ago >= patience[index];
     candidate.since_ = has_stalled ? loop_.now() - ago : loop_.now();
@@ -155,7 +155,7 @@ void Manager::note_handshake(Duration took) {
 Duration Manager::patience_for(Evictable::Kind kind) const {
     const bool callers_are_slow = last_slow_handshake_ > loop_.now() - patience_with_slow_callers;
     return kind == Evictable::Kind::opening && callers_are_slow ? patience_with_slow_callers
-                                                                : patience[static_cast<size_t>(kind)];
+                                                                : patience[std::to_underlying(kind)];
 }
 
 /// In a burst a few honest callers are always late. So few cannot be what keeps the others waiting.

@@ -1,7 +1,6 @@
 #include "hookgate/proxy/context.h"
 
-#include <fmt/core.h>
-
+#include <format>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -20,7 +19,7 @@ constexpr Duration longest_wait_before_spooling{1000};
 /// A debt under one rate means nothing under another, so the rate is part of it.
 uint64_t scope_of(const VirtualHost& site, const config::RateLimit& limit) {
     return std::hash<std::string>()(
-        fmt::format("{} {} {} {}", site.settings().label, limit.scope, limit.calls, limit.period.count()));
+        std::format("{} {} {} {}", site.settings().label, limit.scope, limit.calls, limit.period.count()));
 }
 
 void group_by_path(VirtualHost& site) {

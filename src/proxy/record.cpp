@@ -1,6 +1,7 @@
 #include "hookgate/proxy/record.h"
 
-#include <fmt/core.h>
+#include <format>
+#include <utility>
 
 #include "hookgate/base/log.h"
 #include "hookgate/http/target.h"
@@ -37,7 +38,7 @@ void Record::begin_review(std::shared_ptr<ReviewStats> stats, std::optional<Dura
 Verdict Record::count_review(microseconds took) const {
     const Verdict verdict = is_answered && status / 100 == 2 ? review_->reply.finish() : Verdict::failed;
     ReviewStats& stats = *review_->stats;
-    stats.verdicts[static_cast<size_t>(verdict)].add();
+    stats.verdicts[std::to_underlying(verdict)].add();
     stats.duration.record(took);
     if (const std::optional<Duration> timeout = review_->timeout) {
         // The API server's clock started before it dialled, and it rounds the timeout up, so it leaves early.
@@ -53,7 +54,7 @@ void Record::close(const Call& call, const config::Settings& settings) {
     const auto took = duration_cast<microseconds>(Clock::now() - began_);
     site_->stats().calls.add(status);
     site_->stats().call_duration.record(took);
-    const std::string_view verdict = review_ ? verdict_names[static_cast<size_t>(count_review(took))] : "";
+    const std::string_view verdict = review_ ? verdict_names[std::to_underlying(count_review(took))] : "";
     if (!settings.access_log && failure.empty()) return;
 
     const std::optional<Ip> caller = client_address(call.request, call.origin, settings);
@@ -63,7 +64,7 @@ void Record::close(const Call& call, const config::Settings& settings) {
     const std::string status_text = std::to_string(status);
     const std::string received = std::to_string(call.received);
     const std::string sent = std::to_string(sent_);
-    const std::string milliseconds = fmt::format("{}.{:03}", took.count() / 1000, took.count() % 1000);
+    const std::string milliseconds = std::format("{}.{:03}", took.count() / 1000, took.count() % 1000);
     using Reader = ReviewRequestReader;
     const auto asked = [&](Reader::Field field) {
         return review_ && review_->request ? std::string_view((*review_->request)[field]) : "";

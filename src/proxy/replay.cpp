@@ -1,6 +1,6 @@
 #include "hookgate/proxy/replay.h"
 
-#include <fmt/core.h>
+#include <format>
 
 #include "hookgate/base/text.h"
 #include "hookgate/proxy/policy.h"
@@ -78,7 +78,7 @@ void Replay::add_body(std::string bytes) {
 }
 
 void Replay::fail_reading(std::string_view why) {
-    end({Kind::parked, spool::Cause::damaged, fmt::format("its stored bytes could not be read: {}", why)});
+    end({Kind::parked, spool::Cause::damaged, std::format("its stored bytes could not be read: {}", why)});
 }
 
 void Replay::send_body() {
@@ -141,7 +141,7 @@ void Replay::end_with_reply() {
     std::string_view lines = trim(reply_start_);
     const std::string_view quote = trim(take_until(lines, '\n'));
     end({Kind::parked, spool::Cause::refused,
-         fmt::format("the receiver answered {}{}{}", status_, quote.empty() ? "" : ": ", quote)});
+         std::format("the receiver answered {}{}{}", status_, quote.empty() ? "" : ": ", quote)});
 }
 
 void Replay::end(Outcome outcome) {

@@ -31,7 +31,7 @@ PRAGMA temp_store = MEMORY;
 )";
 
 off_t size_of(const std::string& path) {
-    struct stat status {};
+    struct stat status{};
     return stat(path.c_str(), &status) == 0 ? status.st_size : 0;
 }
 
@@ -93,7 +93,7 @@ Database::~Database() {
     const Descriptor note(
         open(damage_note_in(folder_).c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, owner_only));
     // A command that root runs must leave a note that the proxy can read.
-    struct stat owner {};
+    struct stat owner{};
     if (note && fstat(file_.get(), &owner) == 0 &&
         (geteuid() != 0 || fchown(note.get(), owner.st_uid, owner.st_gid) == 0))
         dprintf(note.get(), "%s\n", sql_.damage_found().c_str());
@@ -156,7 +156,7 @@ void Database::reserve(uint64_t size) {
     rlimit limit{};
     if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && wanted > limit.rlim_cur)
         throw Error{disk_problem(sql_.path(), EFBIG)};
-    struct stat status {};
+    struct stat status{};
     fstat(file_.get(), &status);
     const off_t missing = static_cast<off_t>(wanted) - status.st_size;
     if (missing > 0 && fallocate(file_.get(), FALLOC_FL_KEEP_SIZE, status.st_size, missing) != 0 &&

@@ -1,6 +1,6 @@
 #include "hookgate/spool/format.h"
 
-#include <fmt/core.h>
+#include <format>
 
 #include "hookgate/base/units.h"
 
@@ -62,7 +62,7 @@ void check_pages(Sqlite& file) {
     Sqlite::Rows faults = file.query("PRAGMA quick_check(1)");
     if (!faults.next() || faults.bytes(0) == "ok") return;
     const std::string_view fault = faults.bytes(0).substr(faults.bytes(0).find('\n') + 1);
-    throw Error{damage(file.path(), fmt::format("it is damaged ({})", fault))};
+    throw Error{damage(file.path(), std::format("it is damaged ({})", fault))};
 }
 
 }  // namespace
@@ -78,7 +78,7 @@ bool holds_spool(Sqlite& file) {
     if (version > format_version)
         throw Error{
             {"spool_newer", file.path(),
-             fmt::format("a newer hookgate wrote it, in format {}; this one reads format {}, and leaves "
+             std::format("a newer hookgate wrote it, in format {}; this one reads format {}, and leaves "
                          "it as it is",
                          version, format_version),
              "run that newer hookgate, or move the folder aside"}};
@@ -88,7 +88,7 @@ bool holds_spool(Sqlite& file) {
 
 void create_tables(Sqlite& file) {
     // With auto_vacuum, each commit gives freed pages back, so the file is as large as what it holds.
-    file.script(fmt::format(
+    file.script(std::format(
         "PRAGMA auto_vacuum = FULL; BEGIN; PRAGMA application_id = {}; PRAGMA user_version = {}; {} COMMIT",
         application_id, format_version, schema));
 }

@@ -22,7 +22,7 @@ std::string lock_path(const std::string& folder) {
 
 /// A new folder survives a power cut only once its parent has been synced.
 void make_folder(const std::filesystem::path& folder) {
-    struct stat status {};
+    struct stat status{};
     if (stat(folder.c_str(), &status) == 0) return;
     make_folder(folder.parent_path());
     if (mkdir(folder.c_str(), S_IRWXU) != 0 && errno != EEXIST) throw Error{disk_problem(folder, errno)};
@@ -52,8 +52,8 @@ FolderLock::FolderLock(const std::string& folder, Lineage lineage) : path_(lock_
 }
 
 bool FolderLock::has_moved() const {
-    struct stat held {};
-    struct stat named {};
+    struct stat held{};
+    struct stat named{};
     return fstat(file_.get(), &held) != 0 || stat(path_.c_str(), &named) != 0 || held.st_ino != named.st_ino;
 }
 

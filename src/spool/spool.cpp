@@ -1,9 +1,9 @@
 #include "hookgate/spool/spool.h"
 
-#include <fmt/core.h>
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <format>
 
 #include "hookgate/base/log.h"
 
@@ -20,9 +20,9 @@ constexpr Duration longest_stall = 5s;
 constexpr Duration failure_is_recent = 10s;
 
 std::string identity_of_file(const std::string& path) {
-    struct stat status {};
+    struct stat status{};
     if (stat(path.c_str(), &status) != 0) return "";
-    return fmt::format("{} {} {}.{}", status.st_ino, status.st_size, status.st_mtim.tv_sec,
+    return std::format("{} {} {}.{}", status.st_ino, status.st_size, status.st_mtim.tv_sec,
                        status.st_mtim.tv_nsec);
 }
 

@@ -1,6 +1,6 @@
 #include "hookgate/spool/store.h"
 
-#include <fmt/core.h>
+#include <format>
 
 #include "hookgate/base/log.h"
 #include "hookgate/base/text.h"
@@ -77,7 +77,7 @@ Result<Claim> Store::write(int64_t queue, Claim claim, const Piece& piece) {
     const uint64_t bytes = piece.body.size() + piece.head.size();
     if (size + bytes + piece.to_come > piece.max_size)
         return Problem{"spool_full", sql().path(),
-                       fmt::format("a call did not fit in spool-max-size, {}", size_text(piece.max_size)),
+                       std::format("a call did not fit in spool-max-size, {}", size_text(piece.max_size)),
                        "bring the receiver back, drop parked deliveries, or raise spool-max-size"};
     database_.reserve(size + 2 * bytes);
 

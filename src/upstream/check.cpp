@@ -1,6 +1,6 @@
 #include "hookgate/upstream/check.h"
 
-#include <fmt/core.h>
+#include <format>
 
 #include "hookgate/base/text.h"
 #include "hookgate/http/target.h"
@@ -18,7 +18,7 @@ constexpr std::string_view caller = "127.0.0.1";
 
 /// Go and nginx answer plain HTTP on a TLS port with a 400, which would otherwise pass for an answer.
 bool asks_for_tls(const Fetch::Reply& reply) {
-    const auto says = [&](std::string_view words) { return reply.body.find(words) != std::string::npos; };
+    const auto says = [&](std::string_view words) { return reply.body.contains(words); };
     return reply.status == 400 &&
            (says("HTTP request to an HTTPS server") || says("HTTP request was sent to HTTPS port"));
 }
@@ -30,7 +30,7 @@ std::string made_up_path(std::string_view route, const config::Backend& backend)
     route.remove_prefix(std::min(stripped.size(), route.size()));
     route = route.empty() ? "/" : route.substr(0, std::max<size_t>(route.find_last_not_of('/') + 1, 1));
     const std::string_view name = route.substr(route.rfind('/') + 1);
-    return fmt::format("{}{}hookgate-no-such-path{}", stripped, route.substr(0, route.size() - name.size()),
+    return std::format("{}{}hookgate-no-such-path{}", stripped, route.substr(0, route.size() - name.size()),
                        name.substr(std::min(name.rfind('.'), name.size())));
 }
 
@@ -97,9 +97,9 @@ void Check::on_health(const Fetch::Reply& reply) {
     const std::string_view line = trim(take_until(body, '\n'));
     std::string_view target = target_.backend.health_path;
     conclude(Outcome::failed, "unhealthy",
-             fmt::format("GET {} gave {}{}{}", take_until(target, '?'), reply.status,
+             std::format("GET {} gave {}{}{}", take_until(target, '?'), reply.status,
                          line.empty() ? "" : ": ", line),
-             fmt::format("see the backend's own log; it must accept the host {}, and have that health-path",
+             std::format("see the backend's own log; it must accept the host {}, and have that health-path",
                          target_.host));
 }
 
@@ -108,7 +108,7 @@ void Check::on_route(const Fetch::Reply& reply) {
     if (target_.backend.means_route_missing(reply.status)) {
         return conclude(
             Outcome::failed, "route_missing",
-            fmt::format("a route is missing: {} {} gave {}", method(), route_->path, reply.status),
+            std::format("a route is missing: {} {} gave {}", method(), route_->path, reply.status),
             "wait for the backend to register it, or correct the route; if the backend gives this "
             "answer for routes that it has, change route-method or use health-path");
     }
@@ -133,7 +133,7 @@ void Check::on_made_up_path(const Fetch::Reply& reply) {
     }
     conclude(
         Outcome::inconclusive, "route_unverifiable",
-        fmt::format("cannot tell whether a route is there: {} {} gave {}, and a made-up path gave {}",
+        std::format("cannot tell whether a route is there: {} {} gave {}, and a made-up path gave {}",
                     method(), route_->path, answer_text(result_.status), reply.status),
         "use health-path or no-route-check in place of route-method, or set a route-method that only the "
         "route answers");
@@ -145,7 +145,7 @@ void Check::conclude(Outcome outcome, std::string code, std::string why, std::st
     // Many receivers' paths are their password, and a reply's text may repeat the path.
     if (!route_ || route_->review.empty()) {
         result_.problem.why_without_paths =
-            fmt::format("{} gave {}", route_ ? "a route" : "health-path", answer_text(result_.status));
+            std::format("{} gave {}", route_ ? "a route" : "health-path", answer_text(result_.status));
     }
     on_done_(std::move(result_));
 }

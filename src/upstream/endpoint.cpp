@@ -1,6 +1,6 @@
 #include "hookgate/upstream/endpoint.h"
 
-#include <fmt/core.h>
+#include <format>
 
 #include "hookgate/upstream/pacing.h"
 
@@ -247,7 +247,7 @@ Problem Endpoint::explain(const Failure& failure) const {
                     "use http:// if the backend does not serve TLS"};
         case Failure::Kind::untrusted:
             return {"untrusted", where,
-                    fmt::format("its certificate is not trusted for {} by {}: {}", address_.name,
+                    std::format("its certificate is not trusted for {} by {}: {}", address_.name,
                                 address_.ca.empty() ? "the system's roots" : address_.ca, failure.why),
                     failure.fix};
         case Failure::Kind::timeout:

@@ -1,7 +1,6 @@
 #include "hookgate/upstream/review.h"
 
-#include <fmt/core.h>
-
+#include <format>
 #include <random>
 
 namespace hookgate::upstream {
@@ -30,14 +29,14 @@ constexpr auto conversion = R"({{"kind":"ConversionReview","apiVersion":"{}","re
 std::string new_review_uid() {
     std::random_device random;
     const auto group = [&] { return random() & 0xFFFFU; };
-    return fmt::format("{:08x}-{:04x}-4{:03x}-8{:03x}-{:04x}{:08x}", random(), group(), group() >> 4U,
+    return std::format("{:08x}-{:04x}-4{:03x}-8{:03x}-{:04x}{:08x}", random(), group(), group() >> 4U,
                        group() >> 4U, group(), random());
 }
 
 std::string dry_run_review(std::string_view api_version, std::string_view uid) {
     return api_version.starts_with("apiextensions.")
-               ? fmt::format(conversion, api_version, uid)
-               : fmt::format(admission, api_version, uid, kind, resource);
+               ? std::format(conversion, api_version, uid)
+               : std::format(admission, api_version, uid, kind, resource);
 }
 
 bool answers_review(std::string_view body, std::string_view uid) {

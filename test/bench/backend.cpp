@@ -66,7 +66,7 @@ private:
 
     static int on_target(llhttp_t* parser, const char* text, size_t size) {
         static_cast<Caller*>(parser->data)->is_made_up_ =
-            std::string_view(text, size).find("no-such-path") != std::string_view::npos;
+            std::string_view(text, size).contains("no-such-path");
         return 0;
     }
 
@@ -117,6 +117,5 @@ int main(int count, char** arguments) {
     stalls = manner == "stall" ? 1 : 0;
     std::signal(SIGUSR1, [](int) { stalls = 0; });
     SSL_CTX* const tls = count == 5 ? bench::server_context(arguments[4]) : nullptr;
-    bench::serve(
-        bench::listen_on(arguments[1]), [&](int caller) { new Caller(caller, tls); }, wake_if_told);
+    bench::serve(bench::listen_on(arguments[1]), [&](int caller) { new Caller(caller, tls); }, wake_if_told);
 }

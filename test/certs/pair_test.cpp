@@ -92,8 +92,8 @@ TEST_CASE("a locked key needs its passphrase, however that file was saved") {
         }
         CHECK(outcome(pair_of(cert, key)) == "passphrase_needed");
         CHECK(outcome(pair_of(cert, key, "other")) == "passphrase_wrong");
-        CHECK(pair_of(cert, key, "se cret \n").problem().why.find("white space") != std::string::npos);
-        CHECK(pair_of(cert, key, "\n").problem().why.find("is empty") != std::string::npos);
+        CHECK(pair_of(cert, key, "se cret \n").problem().why.contains("white space"));
+        CHECK(pair_of(cert, key, "\n").problem().why.contains("is empty"));
     }
     const std::string unlocked = chain.leaf.pkcs12(chain.middle, "");
     require_serves(pair_of(unlocked, unlocked), chain);
@@ -133,7 +133,7 @@ TEST_CASE("a wrong file is named, with its cause") {
         const auto pair = pair_of(wrong.cert, wrong.key);
         REQUIRE(outcome(pair) == wrong.code);
         CHECK(pair.problem().where == wrong.where);
-        CHECK(pair.problem().why.find(wrong.why) != std::string::npos);
+        CHECK(pair.problem().why.contains(wrong.why));
         CHECK_FALSE(pair.problem().fix.empty());
     }
 }

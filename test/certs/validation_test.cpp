@@ -31,7 +31,7 @@ Names sent(const Result<certs::SharedIdentity>& identity) {
 }
 
 bool says(const Result<certs::SharedIdentity>& identity, const std::string& words) {
-    return !identity && identity.problem().text().find(words) != std::string::npos;
+    return !identity && identity.problem().text().contains(words);
 }
 
 TEST_CASE("a common name counts only on demand, and only where there is no other name") {

@@ -77,11 +77,11 @@ TEST_CASE("the help names every flag, shows defaults and fits 100 columns") {
     const std::string help = accepted(parse("--help")).help;
     for (const Option& option : options()) {
         INFO(option.name);
-        const bool listed = help.find("\n  --" + std::string(option.name) + ' ') != std::string::npos;
+        const bool listed = help.contains("\n  --" + std::string(option.name) + ' ');
         CHECK(listed == (option.scope != Scope::path));
     }
-    CHECK(help.find("[default: 404, 502, 503, 504]") != std::string::npos);
-    CHECK(accepted(parse("status -h")).help.find("--wait") != std::string::npos);
+    CHECK(help.contains("[default: 404, 502, 503, 504]"));
+    CHECK(accepted(parse("status -h")).help.contains("--wait"));
     CHECK(accepted(parse("help check")).help.starts_with("Usage: hookgate check"));
 
     for (const std::string line : {"-h", "check --help", "status --help"}) {

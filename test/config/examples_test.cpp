@@ -90,7 +90,6 @@ TEST_CASE("docs/settings.md has every option, with its default, and no other") {
         const auto row = documented.find(std::string(option.name));
         REQUIRE(row != documented.end());
         // The page words this one default, which is a long path.
-        if (option.name != "kube-credentials")
-            CHECK(row->second.find(option.default_text()) != std::string::npos);
+        if (option.name != "kube-credentials") CHECK(row->second.contains(option.default_text()));
     }
 }

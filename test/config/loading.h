@@ -56,7 +56,7 @@ void check_refused(const Result<T>& result, const std::string& where, const std:
     REQUIRE_FALSE(result);
     INFO(result.problem().text());
     CHECK(result.problem().where == where);
-    CHECK(result.problem().text().find(words) != std::string::npos);
+    CHECK(result.problem().text().contains(words));
     CHECK_FALSE(result.problem().fix.empty());
 }
 

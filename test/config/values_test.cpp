@@ -94,7 +94,7 @@ TEST_CASE("backend URLs") {
 
 TEST_CASE("a refused URL's secret is not repeated") {
     for (const std::string text : {"http://user:secret@a", "http://a/?token=secret", "user:secret@a"}) {
-        CHECK(url(text).problem().text().find("secret") == std::string::npos);
+        CHECK(!url(text).problem().text().contains("secret"));
     }
 }
 

@@ -26,8 +26,7 @@ std::optional<ReviewJson> parse_unambiguous(std::string_view input) {
         return true;
     };
     ReviewJson json = ReviewJson::parse(input, note, false);
-    if (json.is_discarded() || repeats || input.front() == '\xEF' ||
-        input.find('\0') != std::string_view::npos)
+    if (json.is_discarded() || repeats || input.front() == '\xEF' || input.contains('\0'))
         return std::nullopt;
     return json;
 }

@@ -230,8 +230,7 @@ void Scene::wind_down() {
     context_.reset();
     uv_run(loop_.uv(), UV_RUN_NOWAIT);
     int handles = 0;
-    uv_walk(
-        loop_.uv(), [](uv_handle_t*, void* count) { ++*static_cast<int*>(count); }, &handles);
+    uv_walk(loop_.uv(), [](uv_handle_t*, void* count) { ++*static_cast<int*>(count); }, &handles);
     ensure(handles == 1, "the loop to have no handle but its own");
     ensure(open_descriptors() == descriptors_, "every descriptor to be closed");
 }

@@ -37,10 +37,10 @@ class Root:
                 "--hostname=localhost", "--console=pipe", *options]
 
     def shell(self, script, *options, user="root"):
-        # Where npm's registry is a mirror with a private CA, the root must trust what this host does.
-        if authorities := os.environ.get("NODE_EXTRA_CA_CERTS"):
-            options += (f"--bind-ro={authorities}:/run/npm-ca.crt",
-                        "--setenv=NODE_EXTRA_CA_CERTS=/run/npm-ca.crt")
+        # Where a registry is a mirror with a private CA, the root must trust what this host does.
+        for name in ("NODE_EXTRA_CA_CERTS", "CURL_CA_BUNDLE"):
+            if authorities := os.environ.get(name):
+                options += (f"--bind-ro={authorities}:/run/{name}", f"--setenv={name}=/run/{name}")
         return self.nspawn("--as-pid2", f"--user={user}", *options, "bash", "-ec", script)
 
     def run(self, script, *options, user="root"):

@@ -105,7 +105,7 @@ TEST_CASE("with no bundle to watch, ca.crt has the next CA for over a year befor
     host.date += days(10);
     CHECK(*host.settle().find(Role::current) == second);
     CHECK(host.files.at("ca.crt") == first.certificate + second.certificate);
-    CHECK(host.files.at("issuer.json").find(first.key.substr(30, 60)) == std::string::npos);
+    CHECK(!host.files.at("issuer.json").contains(first.key.substr(30, 60)));
     host.date += days(90);
     host.settle();
     CHECK(host.files.at("ca.crt") == second.certificate);

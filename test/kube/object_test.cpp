@@ -1,5 +1,5 @@
-#include <fmt/core.h>
 
+#include <format>
 #include <random>
 
 #include "hookgate/base/units.h"
@@ -26,7 +26,7 @@ kube::Update read(
 }
 
 std::string webhook(std::string_view bundle, std::string_view path = "") {
-    return fmt::format(R"({{"clientConfig": {{"url": "https://a/{}", "caBundle": "{}"}}}})", path, bundle);
+    return std::format(R"({{"clientConfig": {{"url": "https://a/{}", "caBundle": "{}"}}}})", path, bundle);
 }
 
 std::string object_of(size_t count, const std::function<std::string(size_t)>& make) {
@@ -36,7 +36,7 @@ std::string object_of(size_t count, const std::function<std::string(size_t)>& ma
 }
 
 std::string event(std::string_view type, std::string_view object) {
-    return fmt::format("{{\"type\": \"{}\", \"object\": {}}}\n", type, object);
+    return std::format("{{\"type\": \"{}\", \"object\": {}}}\n", type, object);
 }
 
 std::string object_with(std::string_view bundle) {

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from harness.process import program
 from harness.roots import REPOSITORY, Root, checked
 
 
@@ -15,6 +16,8 @@ class Checkout:
         self.suite, self.user = suite, "root" if suite == "bookworm" else "newcomer"
         # ccache lets the second build reuse the first.
         self.root = Root(path, suite, ["git", "ccache"] + (["sudo"] if self.user != "root" else []))
+        # All that the README asks of a machine that has no GCC 16.
+        shutil.copy(program("micromamba"), path / "usr/local/bin")
         checked(["git", "clone", "--bare", "--no-local", REPOSITORY, path / "srv/hookgate.git"])
         if self.user != "root":
             self.root.run(f"""useradd --create-home {self.user}

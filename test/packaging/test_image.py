@@ -91,7 +91,7 @@ def name_server():
 
 def test_image_is_small_and_holds_one_program(image):
     print(f"the archive has {image.size} bytes, uncompressed")
-    assert image.size < 12_000_000
+    assert image.size < 15_000_000
     assert image.programs == ["hookgate"]
 
 

@@ -1,8 +1,8 @@
 #pragma once
 
+#include <expected>
 #include <string>
 #include <utility>
-#include <variant>
 
 namespace hookgate {
 
@@ -24,20 +24,12 @@ struct Problem {
 
 /// A value, or the reason why there is none.
 template <class T>
-class [[nodiscard]] Result {
+class [[nodiscard]] Result : public std::expected<T, Problem> {
 public:
-    Result(T value) : outcome_(std::move(value)) {}
-    Result(Problem problem) : outcome_(std::move(problem)) {}
+    Result(T value) : std::expected<T, Problem>(std::in_place, std::move(value)) {}
+    Result(Problem problem) : std::expected<T, Problem>(std::unexpect, std::move(problem)) {}
 
-    explicit operator bool() const { return outcome_.index() == 0; }
-    T& operator*() { return std::get<T>(outcome_); }
-    const T& operator*() const { return std::get<T>(outcome_); }
-    T* operator->() { return &**this; }
-    const T* operator->() const { return &**this; }
-    const Problem& problem() const { return std::get<Problem>(outcome_); }
-
-private:
-    std::variant<T, Problem> outcome_;
+    const Problem& problem() const { return this->error(); }
 };
 
 [[noreturn]] void crash(const char* expected);

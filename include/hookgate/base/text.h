@@ -34,7 +34,7 @@ bool is_covered(std::string_view host, const std::vector<std::string>& names);
 /// Appends `item` unless the list has it.
 template <class T>
 void add_once(std::vector<T>& list, const T& item) {
-    if (std::find(list.begin(), list.end(), item) == list.end()) list.push_back(item);
+    if (!std::ranges::contains(list, item)) list.push_back(item);
 }
 
 /// Writes spaces, bytes outside printable ASCII and those in `also` as %NN.

@@ -62,7 +62,7 @@ struct Backend {
     /// Its URL, and which address of that.
     std::string text() const { return address ? url.text() + " at " + address->text() : url.text(); }
     bool means_route_missing(int status) const {
-        return std::count(route_missing_statuses.begin(), route_missing_statuses.end(), status) > 0;
+        return std::ranges::contains(route_missing_statuses, status);
     }
     bool operator==(const Backend&) const = default;
 };

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "hookgate/base/buffer.h"
@@ -107,7 +108,7 @@ private:
     static constexpr std::string_view separator = ": ";
     static constexpr std::string_view line_end = "\r\n";
 
-    static constexpr unsigned bit(Role role) { return 1U << static_cast<unsigned>(role); }
+    static constexpr unsigned bit(Role role) { return 1U << std::to_underlying(role); }
 
     Buffer text_;
     std::vector<Entry> entries_;

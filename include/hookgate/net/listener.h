@@ -25,8 +25,7 @@ public:
     static constexpr Duration pause_when_full{5};
 
     /// While `has_room` is false, connections stay in the backlog, and it is asked again after each pause.
-    Listener(
-        Loop& loop, int fd, OnAccept on_accept, std::function<bool()> has_room = [] { return true; });
+    Listener(Loop& loop, int fd, OnAccept on_accept, std::function<bool()> has_room = [] { return true; });
 
     /// How many connections wait to be accepted.
     size_t backlog_length() const;

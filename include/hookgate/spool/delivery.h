@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "hookgate/base/units.h"
 
@@ -29,7 +30,7 @@ inline constexpr std::array<std::string_view, 6> cause_names = {"refused", "unan
                                                                 "expired", "unrouted",   "damaged"};
 
 inline std::string_view name(Cause cause) {
-    return cause_names[static_cast<size_t>(cause)];
+    return cause_names[std::to_underlying(cause)];
 }
 
 /// What is known of a delivery without reading its head or body.

@@ -13,7 +13,7 @@ inline void write_x_forwarded(Buffer& out, std::string_view caller, std::string_
 }
 
 inline void write_forwarded(Buffer& out, std::string_view caller, std::string_view host) {
-    const bool v4 = caller.find(':') == std::string_view::npos;
+    const bool v4 = !caller.contains(':');
     out.append(v4 ? "Forwarded: for=" : "Forwarded: for=\"[", caller, v4 ? ";host=\"" : "]\";host=\"", host,
                "\";proto=https\r\n");
 }

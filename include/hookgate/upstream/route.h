@@ -20,7 +20,7 @@ struct Route {
     bool optional = false;
 
     Id id() const { return std::hash<std::string>()(path); }
-    bool is_pattern() const { return path.find('*') != std::string::npos; }
+    bool is_pattern() const { return path.contains('*'); }
 
     bool operator==(const Route&) const = default;
 };
