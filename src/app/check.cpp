@@ -178,10 +178,8 @@ Exit check(const config::Invocation& invocation, const config::Settings& setting
     for (const std::shared_ptr<SiteController>& site : sites) add_findings(findings, *site);
     const bool ok = std::none_of(findings.begin(), findings.end(),
                                  [](const Finding& each) { return each.result == Outcome::failed; });
-    std::fputs(
-        (invocation.json ? findings_json(findings, sites, ok) : findings_text(findings, sites.size() > 1))
-            .c_str(),
-        stdout);
+    write_text(invocation.json ? findings_json(findings, sites, ok)
+                               : findings_text(findings, sites.size() > 1));
     return ok ? Exit::fine : Exit::failed;
 }
 

@@ -1,11 +1,13 @@
 #include "hookgate/app/commands.h"
 
-#include <print>
+#include <format>
+
+#include "hookgate/base/text.h"
 
 namespace hookgate::app {
 
 Exit fail(const Problem& problem, Exit exit) {
-    std::println(stderr, "hookgate: {}", problem.text());
+    write_text(std::format("hookgate: {}\n", problem.text()), stderr);
     return exit;
 }
 

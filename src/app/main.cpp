@@ -3,7 +3,7 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
-#include <print>
+#include <format>
 
 #include "hookgate/app/commands.h"
 #include "hookgate/app/predecessor.h"
@@ -25,7 +25,7 @@ Exit run(int argc, const char* const* argv) {
     if (!invocation) return refuse(invocation.problem());
     if (invocation->command == config::Command::help || invocation->command == config::Command::version) {
         const bool help = invocation->command == config::Command::help;
-        std::fputs((help ? invocation->help : long_version()).c_str(), stdout);
+        write_text(help ? invocation->help : long_version());
         return Exit::fine;
     }
 
@@ -46,13 +46,14 @@ Exit run(int argc, const char* const* argv) {
 /// A report that was lost must not pass for a good one.
 Exit flushed(Exit exit) {
     if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return exit;
-    std::println(stderr, "hookgate: cannot write to stdout: {}", errno_text(errno));
+    write_text(std::format("hookgate: cannot write to stdout: {}\n", errno_text(errno)), stderr);
     return Exit::failed;
 }
 
 }  // namespace
 }  // namespace hookgate::app
 
+// NOLINTNEXTLINE(bugprone-exception-escape): the JSON parser is always told not to throw.
 int main(int argc, char** argv) {
     return static_cast<int>(hookgate::app::flushed(hookgate::app::run(argc, argv)));
 }

@@ -181,7 +181,7 @@ std::string SiteController::host_for_checks() const {
     const auto exact =
         std::find_if(names.begin(), names.end(), [](const auto& name) { return name[0] != '*'; });
     if (exact == names.end()) return "hookgate" + names.front().substr(1);
-    return exact->find(':') == std::string::npos ? *exact : "[" + *exact + "]";
+    return exact->contains(':') ? "[" + *exact + "]" : *exact;
 }
 
 void SiteController::configure_backends() {

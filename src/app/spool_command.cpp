@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <cstdio>
 #include <format>
-#include <print>
 #include <set>
 
 #include "hookgate/app/commands.h"
@@ -17,10 +16,6 @@ namespace {
 
 using Entry = spool::Inspector::Entry;
 using Verb = config::SpoolCommand::Verb;
-
-void put(std::string_view text) {
-    std::fwrite(text.data(), 1, text.size(), stdout);
-}
 
 Result<std::vector<std::string>> spool_folders(config::Invocation invocation) {
     std::vector<std::string> folders;
@@ -116,17 +111,17 @@ Exit list_deliveries(const config::Invocation& invocation, const std::vector<std
     for (const std::string& folder : folders) inspectors.try_emplace(folder, folder);
     for (const std::string& folder : folders) {
         spool::Inspector& inspector = inspectors.at(folder);
-        if (!invocation.json && folders.size() > 1) put(printable(folder) + '\n');
+        if (!invocation.json && folders.size() > 1) write_text(printable(folder) + '\n');
         if (!invocation.json)
-            std::println("{:7} {:7} {:20} {:>8} CALL", "NUMBER", "STATE", "RECEIVED", "BYTES");
+            write_text(std::format("{:7} {:7} {:20} {:>8} CALL\n", "NUMBER", "STATE", "RECEIVED", "BYTES"));
         for_each_page(inspector, invocation.spool.parked, [&](const std::vector<Entry>& page) {
             for (const Entry& entry : page) {
-                if (invocation.json) put(std::exchange(separator, ",\n"));
-                put(invocation.json ? dump_line(entry_json(entry, folder)) : entry_line(entry));
+                if (invocation.json) write_text(std::exchange(separator, ",\n"));
+                write_text(invocation.json ? dump_line(entry_json(entry, folder)) : entry_line(entry));
             }
         });
     }
-    if (invocation.json) put(separator.starts_with('[') ? "[]\n" : "\n]\n");
+    if (invocation.json) write_text(separator.starts_with('[') ? "[]\n" : "\n]\n");
     return Exit::fine;
 }
 
@@ -151,7 +146,7 @@ Exit write_whole_body(spool::Inspector& inspector, const Entry& entry, const std
     uint64_t written = 0;
     for (int64_t number = spool::first_body_part; const auto part = inspector.part(entry.id, number);
          ++number) {
-        put(*part);
+        write_text(*part);
         written += part->size();
     }
     if (written == entry.summary.size) return Exit::fine;
@@ -181,16 +176,18 @@ Exit show_delivery(const config::Invocation& invocation, const std::string& fold
         // JSON cannot hold bytes that are not UTF-8.
         const bool is_exact = is_whole && Json::parse(dump_line(body)) == body;
         json.update({{"head", head}, {"body", body}, {"body_is_exact", is_exact}});
-        put(dump(json));
+        write_text(dump(json));
         return Exit::fine;
     }
     for (const auto& [name, value] : json.items()) {
         if (!value.is_null())
-            std::println("{:12} {}", name,
-                         printable(value.is_string() ? value.get<std::string>() : value.dump()));
+            write_text(std::format("{:12} {}\n", name,
+                                   printable(value.is_string() ? value.get<std::string>() : value.dump())));
     }
-    put('\n' + printable_lines(head) + printable_lines(body));
-    if (!is_whole) std::println("[{} more bytes: --body writes them all]", entry->summary.size - body.size());
+    write_text('\n' + printable_lines(head) + printable_lines(body));
+    if (!is_whole)
+        write_text(
+            std::format("[{} more bytes: --body writes them all]\n", entry->summary.size - body.size()));
     return Exit::fine;
 }
 
@@ -227,7 +224,7 @@ Exit change_deliveries(const config::Invocation& invocation, const std::string& 
     }
 
     const char* const done = command.verb == Verb::retry ? "retried" : "dropped";
-    put(invocation.json ? dump({{done, changed}}) : std::format("{} {}\n", changed.size(), done));
+    write_text(invocation.json ? dump({{done, changed}}) : std::format("{} {}\n", changed.size(), done));
     Exit exit = Exit::fine;
     for (const int64_t id : command.ids) {
         if (!changed.contains(id)) exit = fail(why_unchanged(inspector, folder, id));

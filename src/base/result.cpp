@@ -1,7 +1,7 @@
 #include "hookgate/base/result.h"
 
 #include <cstdlib>
-#include <print>
+#include <format>
 
 #include "hookgate/base/text.h"
 
@@ -14,7 +14,7 @@ std::string Problem::text() const {
 }
 
 void crash(const char* expected) {
-    std::println(stderr, "hookgate: internal error: expected {}", expected);
+    write_text(std::format("hookgate: internal error: expected {}\n", expected), stderr);
     std::abort();
 }
 

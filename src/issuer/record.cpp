@@ -82,8 +82,7 @@ Result<Record> parse_record(std::string_view json, const std::string& source) {
         }
         if (std::optional<Record> record = version == record_version ? record_from(parsed) : std::nullopt)
             return *record;
-    } catch (const Json::exception&) {
-        // Its text is not shown, since that may quote a key.
+    } catch (const Json::exception&) {  // NOLINT(bugprone-empty-catch): its text may quote a key.
     }
     return Problem{"record_damaged", source, "it is damaged, so nothing is renewed",
                    "restore it from a backup, or delete the whole Secret or folder to start with a new CA"};

@@ -3,7 +3,6 @@
 #include <cstdio>
 #include <format>
 #include <nlohmann/json.hpp>
-#include <print>
 #include <utility>
 
 #include "hookgate/app/report_json.h"
@@ -173,7 +172,8 @@ int check(const CheckOptions& options) {
     tls::initialise();
     const Result<ClusterState> cluster = read_cluster(options.kubectl_flags);
     const std::vector<Problem> problems = cluster ? cluster->problems : std::vector{cluster.problem()};
-    for (const Problem& problem : problems) std::println(stderr, "kubectl-hookgate: {}", problem.text());
+    for (const Problem& problem : problems)
+        write_text(std::format("kubectl-hookgate: {}\n", problem.text()), stderr);
     if (!cluster) return 1;
 
     std::vector<WebhookReport> reports;
@@ -186,9 +186,9 @@ int check(const CheckOptions& options) {
     if (options.json) {
         app::Json json = {{"ok", ok}, {"webhooks", app::Json::array()}};
         for (const WebhookReport& report : reports) json["webhooks"].push_back(json_of_report(report));
-        std::fputs(app::dump(json).c_str(), stdout);
+        write_text(app::dump(json));
     } else {
-        std::fputs(reports.empty() ? "No webhooks were found.\n" : table_of(reports).c_str(), stdout);
+        write_text(reports.empty() ? "No webhooks were found.\n" : table_of(reports));
     }
     return ok ? 0 : 1;
 }

@@ -6,7 +6,6 @@
 #include <array>
 #include <cstdio>
 #include <format>
-#include <print>
 
 #include "hookgate/base/text.h"
 #include "hookgate/kubectl/obstacles.h"
@@ -137,12 +136,12 @@ int inject(const InjectOptions& options) {
         for (Object* workload : found.skipped) record_skip(*workload);
 
         const std::string choices = choices_text(found), output = manifest.write();
-        std::fputs(choices.c_str(), stderr);
-        std::fwrite(output.data(), 1, output.size(), stdout);
+        write_text(choices, stderr);
+        write_text(output);
         return 0;
     } catch (Refusal& refusal) {
         if (const Object* owner = manifest.owner_of(refusal.node)) refusal.problem.where = owner->where();
-        std::println(stderr, "kubectl-hookgate: {}", refusal.problem.text());
+        write_text(std::format("kubectl-hookgate: {}\n", refusal.problem.text()), stderr);
         return exit_if_refused;
     }
 }

@@ -4,7 +4,6 @@
 #include <cerrno>
 #include <cstdio>
 #include <format>
-#include <print>
 
 #include "hookgate/app/commands.h"
 #include "hookgate/base/text.h"
@@ -81,7 +80,8 @@ int run(int argc, const char* const* argv) {
 int main(int argc, char** argv) try {
     const int exit = hookgate::kubectl::run(argc, argv);
     if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return exit;
-    std::println(stderr, "kubectl-hookgate: cannot write to stdout: {}", hookgate::errno_text(errno));
+    hookgate::write_text(
+        std::format("kubectl-hookgate: cannot write to stdout: {}\n", hookgate::errno_text(errno)), stderr);
     return 1;
 } catch (const std::exception& error) {
     std::fprintf(stderr, "kubectl-hookgate: %s\n", error.what());

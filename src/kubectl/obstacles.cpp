@@ -42,7 +42,7 @@ void check_obstacles(const Manifest& manifest, Target& target) {
         if (may_be_in(*quota, target.kube_namespace) && !(*quota)["spec"]["hard"]["limits.cpu"].is_null())
             warn(quota->title() + " needs a CPU limit, and hookgate has none. A LimitRange can give it one");
     }
-    if (command_text(target.webhook()).find(std::format("IP):{}", old_port)) != std::string::npos)
+    if (command_text(target.webhook()).contains(std::format("IP):{}", old_port)))
         warn("the webhook seems to listen only on the pod's address, but hookgate calls it on 127.0.0.1");
 }
 

@@ -109,6 +109,7 @@ void Context::apply(std::shared_ptr<const Snapshot> snapshot) {
     set_limits();
 
     // Last, since calls must find the sites in order.
+    // NOLINTNEXTLINE(bugprone-nondeterministic-pointer-iteration-order): no pool depends on another.
     for (const auto& [feedback, pool] : known_pools) pool->notify_waiters();
 }
 

@@ -229,7 +229,7 @@ void write_spooled_head(Buffer& out, std::string_view head, const config::Backen
     const std::string_view method = take_until(head, ' ');
     write_line_for(backend, out, method, take_until(head, ' '));
     take_until(head, '\n');
-    if (backend.strip_prefix && ('\n' + to_lower(head)).find("\nx-forwarded-prefix:") == std::string::npos)
+    if (backend.strip_prefix && !('\n' + to_lower(head)).contains("\nx-forwarded-prefix:"))
         http::write_field(out, "X-Forwarded-Prefix", backend.stripped);
     out.append(head);
 }

@@ -53,7 +53,7 @@ public:
     /// Drops all but the first `count` bytes, ahead of an append.
     void cut_to(size_t count) { end_ = begin_ + static_cast<uint32_t>(count); }
 
-    void swap(Buffer& other) {
+    void swap(Buffer& other) noexcept {
         std::swap(data_, other.data_);
         std::swap(begin_, other.begin_);
         std::swap(end_, other.end_);

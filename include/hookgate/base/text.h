@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cstdio>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -8,6 +9,11 @@
 #include "hookgate/base/units.h"
 
 namespace hookgate {
+
+/// Unlike `std::print`, this does not throw if the stream is closed or full. `std::ferror` tells afterwards.
+inline void write_text(std::string_view text, std::FILE* stream = stdout) {
+    std::fwrite(text.data(), 1, text.size(), stream);
+}
 
 constexpr char to_lower(char c) {
     return c >= 'A' && c <= 'Z' ? static_cast<char>(c + ('a' - 'A')) : c;

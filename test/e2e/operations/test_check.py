@@ -59,6 +59,11 @@ def test_a_report_that_cannot_be_written_is_a_failure(certs, ca, switch):
     assert result.returncode == 1 and "cannot write to stdout" in result.stderr
 
 
+def test_wrong_settings_keep_their_exit_code_where_stderr_cannot_be_written():
+    with open("/dev/full", "w") as full:
+        assert subprocess.run([BINARY, "--no-such-flag"], timeout=40, stderr=full).returncode == 2
+
+
 def test_a_path_in_any_script_is_shown_as_it_is(hookgate, tmp_path):
     folder = tmp_path / "证书"
     assert str(folder) in run("check", cert_dir=folder).stdout
