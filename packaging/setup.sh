@@ -124,7 +124,7 @@ fetch_gcc() {
     [[ $(uname -m) == x86_64 ]] || platform=linux-$(uname -m)
     conda_install "$1/conda" "gxx_impl_$platform=16"
     # It would write this folder into each program as a run path, even where the runtime is linked in.
-    sed -i 's/%{!static:-rpath /%{!static-libgcc:-rpath /' "$1"/conda/lib/gcc/*/*/specs
+    sed -i 's/%{!static:-rpath /%{static-libgcc|static-pie:;:-rpath /' "$1"/conda/lib/gcc/*/*/specs
     mkdir -p "$1/bin"
     tool=../conda/bin/$(uname -m)-conda-linux-gnu
     ln -sf "$tool-gcc-ar" "$1/bin/gcc-ar"
@@ -139,9 +139,10 @@ need_compiler() {
     local compiler version
     [[ -z ${CXX:-} ]] || return 0
     for compiler in g++ g++-16; do
-        version=$("$compiler" -dumpversion 2>/dev/null) && ((${version%%.*} >= 16)) || continue
-        export CXX=$compiler
-        return
+        if version=$("$compiler" -dumpversion 2>/dev/null) && ((${version%%.*} >= 16)); then
+            export CXX=$compiler
+            return
+        fi
     done
     if [[ ! -x $fetched/gcc/bin/g++ ]]; then
         say "hookgate needs GCC 16, and neither g++ nor g++-16 is that. If you have it, set CXX."

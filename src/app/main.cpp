@@ -53,7 +53,7 @@ Exit flushed(Exit exit) {
 }  // namespace
 }  // namespace hookgate::app
 
-// NOLINTNEXTLINE(bugprone-exception-escape): the JSON parser is always told not to throw.
+// NOLINTNEXTLINE(bugprone-exception-escape): what arrives here is a fault of ours, and should crash.
 int main(int argc, char** argv) {
     return static_cast<int>(hookgate::app::flushed(hookgate::app::run(argc, argv)));
 }

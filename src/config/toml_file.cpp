@@ -1,11 +1,10 @@
-#include <toml++/toml.h>
-
 #include <format>
 #include <map>
 
 #include "hookgate/base/text.h"
 #include "hookgate/config/document.h"
 #include "hookgate/config/spelling.h"
+#include "hookgate/config/toml_library.h"
 #include "hookgate/config/values.h"
 
 namespace hookgate::config {

@@ -154,6 +154,8 @@ TEST_CASE("a file as an editor saved it loads the same, or is told why not") {
     check_refused(load(std::string("\xff\xfe#\0\n\0", 6)), "/etc/h.toml:1", "UTF-16");
     check_refused(load("\ncert = \u201ca\u201d"), "/etc/h.toml:2", "curly quotes");
     check_refused(load("cert =\u00a0'a'"), "/etc/h.toml:1", "no-break");
+    for (const char* text : {"[&", "\u00e9 = 1", "hold = 1\u0434", "hold = \u3042"})
+        check_refused(load(text), "/etc/h.toml:1", "not valid TOML");
     check_refused(load("\nhold = 3s"), "/etc/h.toml:2", R"(key = "value")");
     check_refused(load("route = '/a'\nroute = '/b'"), "/etc/h.toml:2", "each key once");
     check_refused(load_flags("--config /"), "/", "folder");
