@@ -32,7 +32,8 @@ if static
 endif
 
 # Compiled from its headers, since the shared library would load the system's libstdc++ beside one that is linked in.
-toml = dependency('tomlplusplus', version: '>= 3.3').partial_dependency(includes: true)
+toml_prefix = dependency('tomlplusplus', version: '>= 3.3', method: 'pkg-config').get_variable('prefix')
+toml = declare_dependency(compile_args: '-idirafter' + toml_prefix / 'include')
 
 # In 1.67 and 1.68, one malformed request ends every call on its connection.
 nghttp2 = dependency('libnghttp2', version: ['>= 1.52', '!= 1.67.0', '!= 1.67.1', '!= 1.68.0', '!= 1.68.1'], static: static)

@@ -140,7 +140,7 @@ need_compiler() {
     [[ -z ${CXX:-} ]] || return 0
     for compiler in g++ g++-16; do
         if version=$("$compiler" -dumpversion 2>/dev/null) && ((${version%%.*} >= 16)); then
-            export CXX=$compiler
+            export CXX=$compiler AR=${AR:-${compiler/g++/gcc-ar}}
             return
         fi
     done

@@ -35,7 +35,8 @@ need_receivers() {
 need_nodejs() {
     local version
     PATH=$fetched/nodejs/bin:$PATH
-    version=$(node -p 'parseInt(process.versions.node)' 2>/dev/null) && ((version >= 26)) && return
+    version=$(node -p 'parseInt(process.versions.node)' 2>/dev/null) && ((version >= 26)) &&
+        command -v npm >/dev/null && return
     conda_install "$fetched/nodejs" nodejs=26
     hash -r
 }

@@ -78,7 +78,7 @@ private:
         std::vector<std::string> bounds;
         bounds.reserve(Histogram::bounds_in_microseconds.size() + 1);
         for (const int64_t bound : Histogram::bounds_in_microseconds)
-            bounds.push_back(std::format("{}", seconds(bound)));
+            bounds.push_back(std::format("{:g}", seconds(bound)));  // "0.0005", and not "5e-04".
         bounds.emplace_back("+Inf");
         return bounds;
     }

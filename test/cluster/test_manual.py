@@ -26,8 +26,7 @@ EXAMPLES = [pytest.param(page, language, textwrap.dedent(text), id=f"{page.stem}
             for page in PAGES for number, (language, text) in enumerate(FENCE.findall(page.read_text()))]
 # These would change the machine or call out, so they are only parsed, by bash.
 OTHER_PROGRAMS = {"apt", "chgrp", "chmod", "cp", "curl", "docker", "grep", "install", "journalctl", "kill",
-                  "meson",
-                  "skopeo", "sudoedit", "systemctl", "systemd-sysusers"}
+                  "meson", "openssl", "pytest", "skopeo", "sudoedit", "systemctl", "systemd-sysusers"}
 
 
 @pytest.fixture
@@ -78,13 +77,15 @@ def check_plugin(run, words):
 
 
 def check_script(path, words):
-    """Its first comment is its usage."""
+    """Its options are in its first comment, or in the Python beside it."""
     assert os.access(ROOT / path, os.X_OK)
     own_words = words[:words.index("--")] if "--" in words else words
-    assert all(word in (ROOT / path).read_text() for word in own_words if word.startswith("--"))
+    source = "".join(file.read_text() for file in [ROOT / path, *(ROOT / path).parent.glob("*.py")])
+    assert all(word in source for word in own_words if word.startswith("--"))
 
 
 def simple_commands(script):
+    script = re.sub(r"^[A-Z]+=\w+ |\bsudo( -u \w+)? ", "", script, flags=re.MULTILINE)
     for line in script.replace("\\\n", " ").replace('"$IMAGE"', "example/hookgate").splitlines():
         words = []
         lexer = shlex.shlex(line + "\n;", posix=True, punctuation_chars=True)
@@ -95,7 +96,7 @@ def simple_commands(script):
             elif word not in ("|", "&&", "&", ";"):
                 words.append(word)
             elif words:
-                yield words[words[0] == "sudo":]
+                yield words
                 words = []
 
 
@@ -104,7 +105,7 @@ def check_shell(run, folder, script):
     commands = list(simple_commands(script))
     assert commands
     for name, *words in commands:
-        for path in filter(re.compile(r"(packaging|conf)/").match, words):
+        for path in filter(re.compile(r"(packaging|conf|test)/").match, words):
             assert (ROOT / path).exists()
         for path in filter(re.compile(r"/usr/share/hookgate/").match, words):
             assert any(ROOT.glob(f"[cp]*/**/{Path(path).name}")), path
@@ -161,13 +162,17 @@ def prose(page):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_commands_in_the_text_exist(run, page):
-    for command in set(re.findall(r"`((?:hookgate |kubectl hookgate |test/|packaging/|\.ci/)[^`]*)`",
-                                  prose(page))):
+def test_commands_in_the_text_exist(run, tmp_path, page):
+    for command in set(re.findall(r"`([^`]+)`", prose(page))):
+        if re.match(r"(sudo|[A-Z]+=\w+|openssl|pytest|systemctl|kubectl(?! hookgate)|(test|packaging)/\S+) ",
+                    command):
+            check_shell(run, tmp_path, command)
+        elif re.match(r"test/|packaging/|\.ci/", command):
+            assert (ROOT / command).exists(), command
+
+    # These are often cut short, so only their flags are looked up.
+    for command in set(re.findall(r"`((?:kubectl )?hookgate [^`]*)`", prose(page))):
         name, *words = command.removeprefix("kubectl hookgate ").split()
-        if "/" in name:
-            assert (ROOT / name).exists(), command
-            continue
         asks = [BINARY, *[word for word in words[:1] if word.isalpha()]] if name == "hookgate" else [
             KUBECTL_HOOKGATE, name]
         result = run(*asks, "--help")

@@ -93,6 +93,8 @@ def test_image_is_small_and_holds_one_program(image):
     print(f"the archive has {image.size} bytes, uncompressed")
     assert image.size < 15_000_000
     assert image.programs == ["hookgate"]
+    linkage = checked(["readelf", "--dynamic", image.folder / "usr/bin/hookgate"])
+    assert "NEEDED" not in linkage and "PATH" not in linkage
 
 
 def test_image_does_the_main_job(image, name_server, ca, own, tmp_path):

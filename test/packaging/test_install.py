@@ -4,7 +4,7 @@ import re
 import signal
 
 from harness.process import Process
-from harness.roots import REPOSITORY
+from harness.roots import REPOSITORY, checked
 
 STORY = re.compile(r'refused.*refused.*"allowed": true.*serial=01.*serial=02', re.DOTALL)
 FILES = ["bin/hookgate", "lib/systemd/system/hookgate.service", "lib/systemd/system/hookgate@.service",
@@ -54,6 +54,10 @@ def test_package(installed, tmp_path):
         assert any((installed.path / prefix / name).is_file() for prefix in ("usr", "")), name
     assert installed.run("/usr/share/hookgate/helm/post-render --help").startswith("Add hookgate")
     assert "has not been chosen" in (installed.path / "usr/share/doc/hookgate/copyright").read_text()
+    for name in ("CHANGELOG.md", "README.md", "docs/install.md", "docs/gate.svg"):
+        assert (installed.path / "usr/share/doc/hookgate" / name).is_file()
+    linkage = checked(["readelf", "--dynamic", *installed.path.glob("usr/bin/*hookgate")])
+    assert "libssl" in linkage and not re.search(r"libstdc\+\+|RPATH|RUNPATH", linkage)
     manual = installed.run("man --warnings hookgate")
     assert "--cert-dir FOLDER" in manual and "troff:" not in manual
     assert tells_the_story(demonstration(installed, "hookgate"), tmp_path / "log")

@@ -80,6 +80,8 @@ def test_calls_are_counted_and_timed(proxy, backend):
         connection.call(target=target)
     proxy.wait_metric("call_duration_seconds_count", 3, site="default")
     assert proxy.metric("call_duration_seconds_bucket", le="+Inf") == 3
+    assert re.findall(r'call_duration_seconds_bucket{.*le="(.*)"', proxy.probe("/metrics").text) == (
+        "0.0005 0.001 0.0025 0.005 0.01 0.025 0.1 0.25 1 2.5 5 10 30 +Inf".split())
     assert proxy.metric("call_duration_seconds_sum") > 0
     assert [proxy.metric("calls_total", code=code) for code in (200, 418)] == [2, 1]
     assert proxy.metric("handshakes_total") == proxy.metric("connections") == 1
