@@ -46,7 +46,7 @@ unit_sources = files(
 if catch2.version().version_compare('>= 3')
   catch2 = dependency('catch2-with-main')
 else
-  unit_sources += files('support/catch2_main.cpp')
+  catch2 = declare_dependency(link_whole: static_library('catch2_main', 'support/catch2_main.cpp', dependencies: catch2), dependencies: catch2)
 endif
 
 unit = executable(
@@ -54,6 +54,5 @@ unit = executable(
   cpp_args: '-DHOOKGATE_SOURCE_DIR="@0@"'.format(meson.project_source_root()),
   dependencies: [core, catch2],
   build_by_default: false,
-  override_options: ['unity=off'],
 )
 test('unit', unit, timeout: 120)

@@ -144,8 +144,10 @@ std::shared_ptr<upstream::Endpoint> ComponentCache::endpoint(const config::Backe
             trust =
                 std::make_shared<certs::BundleReloader>(files_, backend.ca, IfRemoved::keep, note_change());
         changed_.schedule();
-        return std::make_shared<upstream::Endpoint>(loop_, listeners_, address, trust,
-                                                    [this] { check_requests_.wake(); });
+        auto endpoint = std::make_shared<upstream::Endpoint>(loop_, listeners_, address, trust,
+                                                             [this] { check_requests_.wake(); });
+        if (mode_ == issuer::Issuer::Mode::dry_run) endpoint->never_repeat();
+        return endpoint;
     });
 }
 

@@ -172,6 +172,8 @@ void Endpoint::schedule() {
     Duration interval = steady_check_interval;
     if (requested_ > probing_) {
         interval = shortest_check_interval;
+    } else if (!repeats_) {
+        return;
     } else if (state_ != State::accepting || awaits_certificate_) {
         interval = backoff_interval(loop_.now() - waiting_since_, longest_retry_interval);
     }

@@ -4,7 +4,6 @@
 
 using hookgate::JsonFilter;
 using hookgate::JsonShape;
-using Fault = JsonFilter::Fault;
 
 namespace {
 
@@ -22,7 +21,7 @@ struct Filtered {
 
     std::vector<std::string> extracted;
     std::string kept;
-    Fault fault;
+    JsonFilter::Fault fault;
 };
 
 }  // namespace
@@ -44,8 +43,8 @@ TEST_CASE("an extracted value leaves a number in its place, and has a limit of i
     const Filtered filtered(R"({"apart": "123456", "a": 0, "apart": 7})");
     CHECK(filtered.kept == R"({"apart":1,"a":0,"apart":2})");
     CHECK(filtered.extracted == std::vector<std::string>{R"("123456")", "7"});
-    CHECK(Filtered(R"({"apart": "1234567"})").fault == Fault::too_large);
-    CHECK(Filtered("{\"a\":" + std::string(64, '1') + "}").fault == Fault::too_large);
+    CHECK(Filtered(R"({"apart": "1234567"})").fault == JsonFilter::Fault::too_large);
+    CHECK(Filtered("{\"a\":" + std::string(64, '1') + "}").fault == JsonFilter::Fault::too_large);
 }
 
 TEST_CASE("the JSON filter does not mend broken JSON") {
@@ -53,7 +52,7 @@ TEST_CASE("the JSON filter does not mend broken JSON") {
          {"{", R"({"x"})", R"({"x":})", R"({"x":1,})", R"({"x":1 "a":2})", "{,}", "{]", R"({"list":[1,]})",
           R"({"x":[)", R"({"x":")", "{}{}", "{},", "<html>"}) {
         CAPTURE(json);
-        CHECK(Filtered(json).fault == Fault::malformed);
+        CHECK(Filtered(json).fault == JsonFilter::Fault::malformed);
     }
-    CHECK(Filtered(" \r\n").fault == Fault::none);
+    CHECK(Filtered(" \r\n").fault == JsonFilter::Fault::none);
 }

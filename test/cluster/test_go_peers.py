@@ -2,9 +2,11 @@
 
 import json
 import ssl
+import time
 
 import pytest
 
+from harness import wire
 from harness.backend import Backend
 from harness.chains import all_chains, name_of
 from harness.files import CertFolder, replace_file
@@ -70,6 +72,24 @@ def test_a_go_client_that_rejects_the_certificate_is_explained_once(peer, proxy,
     proxy.wait_metric("handshake_failures_total", 10, cause="certificate_rejected")
     [line] = proxy.wait_log("reject")
     assert "CN=test root" in line
+
+
+def test_check_asks_an_untrusted_backend_once_however_long_another_takes(peer, certs, backend, ca, own,
+                                                                         tmp_path):
+    def slow_health_page(*_):
+        time.sleep(0.5)
+        return wire.reply(200)
+
+    untrusted = own(GoBackend(peer, tmp_path, ca.issue()))
+    backend.route("/healthz", slow_health_page)
+    certs.swap_symlink(ca.issue())
+    config = replace_file(tmp_path / "hookgate.toml", toml(
+        cert_dir=certs.path, backend=backend.url, health_path="/healthz",
+        path=[{"prefix": "/other", "backend": untrusted.url, "no_route_check": True,
+               "backend_ca": Authority("stranger").save(tmp_path / "backend-ca.crt")}]))
+    assert "not trusted" in run("check", config=config).stdout
+    untrusted.wait_until(lambda: untrusted.connections_ended > 0)
+    assert (untrusted.connections_ended, untrusted.complaints) == (1, [])
 
 
 def test_checks_leave_a_go_backends_log_clean_whether_it_is_trusted_or_not(peer, hookgate, ca, own, tmp_path):

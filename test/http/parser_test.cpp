@@ -6,7 +6,6 @@
 
 using namespace hookgate;
 using http::Parser;
-using http::Role;
 
 namespace {
 
@@ -136,13 +135,13 @@ TEST_CASE("only a reply with no length is ended by a close") {
 }
 
 TEST_CASE("fields are known in every spelling that a server might honour") {
-    CHECK(http::role_of("X-FORWARDED-for") == Role::forwarded_for);
-    CHECK(http::role_of("X-Forwarded-Something-Of-Any-Length-At-All") == Role::forwarding);
-    CHECK(http::role_of("X_Forwarded_For") == Role::forged_forwarding);
-    CHECK(http::role_of("X-Forwarded-Client_Cert") == Role::forged_forwarding);
-    CHECK(http::role_of("x.client_identity") == Role::client_identity);
-    CHECK(http::role_of("Content_Length") == Role::forged_framing);
-    CHECK(http::role_of("X-Hub-Signature-256") == Role::payload);
+    CHECK(http::role_of("X-FORWARDED-for") == http::Role::forwarded_for);
+    CHECK(http::role_of("X-Forwarded-Something-Of-Any-Length-At-All") == http::Role::forwarding);
+    CHECK(http::role_of("X_Forwarded_For") == http::Role::forged_forwarding);
+    CHECK(http::role_of("X-Forwarded-Client_Cert") == http::Role::forged_forwarding);
+    CHECK(http::role_of("x.client_identity") == http::Role::client_identity);
+    CHECK(http::role_of("Content_Length") == http::Role::forged_framing);
+    CHECK(http::role_of("X-Hub-Signature-256") == http::Role::payload);
 }
 
 TEST_CASE("Connection can name away a plain field, but not Host") {
@@ -151,6 +150,6 @@ TEST_CASE("Connection can name away a plain field, but not Host") {
     head.add("X-Hop", "1");
     head.add("Connection", "host, x-hop");
     REQUIRE(head.apply_connection_options());
-    CHECK(head[0].role == Role::host);
-    CHECK(head[1].role == Role::hop_by_hop);
+    CHECK(head[0].role == http::Role::host);
+    CHECK(head[1].role == http::Role::hop_by_hop);
 }

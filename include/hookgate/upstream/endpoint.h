@@ -35,6 +35,9 @@ public:
     /// Acts on workers' requests and on changes of trust.
     void attend();
 
+    /// For `hookgate check`, whose exit would cut a repeated probe short in mid-handshake.
+    void never_repeat() { repeats_ = false; }
+
     // For `passthrough`.
     /// The name that callers send, by which the server may choose its certificate.
     void set_server_name(const std::string& name);
@@ -88,6 +91,7 @@ private:
     /// short.
     net::Owned<Fetch> outdated_probe_;
     bool connecting_ = false;
+    bool repeats_ = true;
 
     State state_ = State::unknown;
     std::optional<Problem> problem_;
