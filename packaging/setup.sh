@@ -115,7 +115,8 @@ conda_install() {
     say "Installing ${*:2} from conda-forge into $1"
     local action=create
     [[ ! -d $1/conda-meta ]] || action=install
-    micromamba "$action" --quiet --yes --prefix "$1" --override-channels -c conda-forge "${@:2}" >&2
+    micromamba "$action" --quiet --yes --prefix "$1" --override-channels -c conda-forge "${@:2}" >&2 ||
+        die "micromamba could not fetch ${*:2}. To see why, run: micromamba search -c conda-forge $2"
 }
 
 # fetch_gcc FOLDER: puts GCC 16 in FOLDER, as bin/g++ and bin/gcc-ar. Debian 12 and 13 do not package it.

@@ -38,9 +38,9 @@ class Root:
 
     def shell(self, script, *options, user="root"):
         # Where a registry is a mirror with a private CA, the root must trust what this host does.
-        for name in ("NODE_EXTRA_CA_CERTS", "CURL_CA_BUNDLE"):
-            if authorities := os.environ.get(name):
-                options += (f"--bind-ro={authorities}:/run/{name}", f"--setenv={name}=/run/{name}")
+        if authorities := os.environ.get("SSL_CERT_FILE"):
+            options += (f"--bind-ro={authorities}:/run/ca.crt", "--setenv=NODE_EXTRA_CA_CERTS=/run/ca.crt",
+                        "--setenv=MAMBA_SSL_VERIFY=/run/ca.crt")
         return self.nspawn("--as-pid2", f"--user={user}", *options, "bash", "-ec", script)
 
     def run(self, script, *options, user="root"):
