@@ -43,7 +43,7 @@ CALLERS = [
 def distant(rig):
     """distant and slow callers over a delayed link, beside nginx (1 minute)"""
     chosen = [each for each in CALLERS if not rig.options.work or each.name in rig.options.work]
-    crowd = Crowd(rig.new_folder(), rig.ca, optimised=True) if chosen else None
+    crowd = Crowd(rig.new_folder(), rig.ca) if chosen else None
     rows = [row for callers in chosen if wanted(rig, callers.name) for row in _compare(rig, crowd, callers)]
     yield Table("distant", "Over a delayed link: median ms for a successful call, with its handshake", rows)
 

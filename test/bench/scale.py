@@ -7,11 +7,10 @@ import time
 
 from harness import wire
 from harness.files import replace_file
-from harness.go import SOURCE
+from harness.go import SOURCE, build_peer
 from harness.inject import IMAGE, SHAPES, sample_text
 from harness.kube import Kube, Webhook
 from harness.ports import free_port, refuses
-from harness.process import program
 from harness.proxy import BINARY, flags, toml
 
 from . import workloads
@@ -109,10 +108,8 @@ def inject(trial):
 
 def api_server(trial):
     """Dry-run creates take turns between a Go webhook with its own TLS and the same behind hookgate."""
-    rig, folder, program_path = trial.rig, trial.certificates().path, trial.rig.new_folder() / "webhook"
-    subprocess.run([program("go"), "build", "-o", program_path, SOURCE.parents[1] / "node/webhook/main.go"],
-                   check=True,
-                   env={**os.environ, "GOTOOLCHAIN": "local", "CGO_ENABLED": "0"})
+    rig, folder = trial.rig, trial.certificates().path
+    program_path = build_peer(rig.new_folder(), SOURCE.parents[1] / "node/webhook/main.go")
     bare, plain = free_port(), free_port()
     for port, options in [(bare, [f"--cert-dir={folder}"]), (plain, [])]:
         webhook = rig.spawn([program_path, f"--listen=127.0.0.1:{port}", *options], CORES,

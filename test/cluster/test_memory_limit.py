@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness.backend import echo
-from harness.crowd import CrowdBackend
+from harness.crowd import BURST_HEAD_TIMEOUT, CrowdBackend
 from harness.files import replace_file
 from harness.hosts import Host
 from harness.http2 import Http2
@@ -51,7 +51,7 @@ class Container:
 
 
 def test_2000_fresh_small_calls_at_once(hookgate, crowd):
-    Container(hookgate, crowd).assert_serves(calls=2000)
+    Container(hookgate, crowd, head_timeout=BURST_HEAD_TIMEOUT).assert_serves(calls=2000)
 
 
 def test_500_admissions_at_once_with_a_webhook_that_takes_a_second(kube, hookgate, crowd, backend, ca, own):

@@ -1,20 +1,20 @@
 """The Go program in ../crowd: thousands of callers that never retry, and their backend."""
 
 import dataclasses
-import fcntl
 import json
-import os
 import statistics
 import subprocess
 from pathlib import Path
 
-from .go import SOURCE as PEER_SOURCE
+from .go import build_go
 from .hosts import new_log
 from .ports import free_port
-from .process import Process, program
+from .process import Process
 from .proxy import flags
 
 SOURCES = sorted(Path(__file__).parents[1].glob("crowd/*.go"))
+# The crowd shares its processors with hookgate, so on a busy machine its last handshakes take over 10 s.
+BURST_HEAD_TIMEOUT = "1m"
 
 
 @dataclasses.dataclass
@@ -33,15 +33,9 @@ class Outcome:
 
 
 class Crowd:
-    """Builds the program. Unless `optimised`, it reuses the standard library as compiled for the peer."""
-
-    def __init__(self, folder, ca, optimised=False):
-        self.folder, self.binary, self._ca_file = folder, folder / "crowd", ca.save(folder / "ca.crt")
-        options = [] if optimised else ["-gcflags=all=-N -l -dwarf=false"]
-        with open(PEER_SOURCE) as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            subprocess.run([program("go"), "build", *options, "-o", self.binary, *SOURCES], check=True,
-                           env={**os.environ, "GOTOOLCHAIN": "local", "CGO_ENABLED": "0"})
+    def __init__(self, folder, ca):
+        self.folder, self._ca_file = folder, ca.save(folder / "ca.crt")
+        self.binary = build_go(folder / "crowd", *SOURCES)
 
     def call(self, port, host="127.0.0.1", wrapper=(), **options):
         """Returns once every call has ended. The options are the flags in call.go."""

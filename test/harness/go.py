@@ -1,4 +1,4 @@
-"""The Go program in ../peer."""
+"""Builds the tests' Go programs, and runs the one in ../peer."""
 
 import fcntl
 import os
@@ -13,13 +13,17 @@ from .process import Process, program
 SOURCE = Path(__file__).parents[1] / "peer/main.go"
 
 
-def build_peer(folder, source=SOURCE):
-    """Unoptimised, since a cold cache has the standard library to compile. Test processes take turns."""
+def build_go(binary, *sources):
+    """Test processes take turns, so that a cold cache compiles the standard library only once."""
     with open(SOURCE) as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        command = [program("go"), "build", "-gcflags=all=-N -l -dwarf=false", "-o", folder / "peer", source]
-        subprocess.run(command, check=True, env={**os.environ, "GOTOOLCHAIN": "local", "CGO_ENABLED": "0"})
-    return folder / "peer"
+        subprocess.run([program("go"), "build", "-gcflags=all=-dwarf=false", "-o", binary, *sources],
+                       check=True, env={**os.environ, "GOTOOLCHAIN": "local", "CGO_ENABLED": "0"})
+    return binary
+
+
+def build_peer(folder, source=SOURCE):
+    return build_go(folder / "peer", source)
 
 
 def go_verdicts(peer, calls):
