@@ -309,8 +309,9 @@ void Connection::on_linger_deadline() {
 }
 
 overload::Evictable::Kind Connection::eviction_kind() const {
-    const bool is_after_call = state_ >= State::lingering || (has_served_ && activity_ == Activity::idle);
-    return is_after_call ? overload::Evictable::Kind::idle : overload::Evictable::Kind::opening;
+    using Kind = overload::Evictable::Kind;
+    if (state_ >= State::lingering) return Kind::closing;
+    return has_served_ && activity_ == Activity::idle ? Kind::idle : Kind::opening;
 }
 
 /// While callers wait, the time that this one has already spent in silence counts, even in the backlog.
@@ -326,11 +327,11 @@ size_t Connection::evict(const Shortage& shortage) {
     // A loop that is short of CPU has yet to see what the caller has done.
     if (!helps || (stream_->has_unread_input() && stream_->flushed())) return 0;
     const bool is_lingering = state_ == State::lingering || state_ == State::lingering_long;
-    if (is_lingering && stream_->silence() < overload::Manager::patience.front()) return 0;
+    if (is_lingering && stream_->silence() < overload::Manager::patience_when_closing) return 0;
 
     if (!is_opening() && !stream_->delivered()) {
         // It has a reply to take, and is given as long as any reader.
-        const Instant since = loop().now() - overload::Manager::patience.back();
+        const Instant since = loop().now() - overload::Manager::patience;
         if (deadline_.started() > since || stream_->peer_is_reading(since)) return 0;
         abort();
     } else if (is_lingering) {

@@ -21,6 +21,10 @@ bool is_below(const Counter& counter, size_t limit) {
     return counter.value() < static_cast<int64_t>(limit);
 }
 
+Duration least_patience(Evictable::Kind kind) {
+    return kind == Evictable::Kind::closing ? Manager::patience_when_closing : Manager::patience;
+}
+
 }  // namespace
 
 Manager::Manager(net::Loop& loop, Usage& usage)
@@ -120,7 +124,7 @@ void Manager::poll_memory() {
 void Manager::track(Evictable& candidate, Evictable::Kind kind, Duration ago) {
     const auto index = std::to_underlying(kind);
     // The list is kept in order only as far as that matters: who has stalled comes before who has not.
-    const bool has_stalled = ago >= patience[index];
+    const bool has_stalled = ago >= least_patience(kind);
     candidate.since_ = has_stalled ? loop_.now() - ago : loop_.now();
     has_stalled ? candidates_[index].push_front(candidate) : candidates_[index].push_back(candidate);
 }
@@ -131,8 +135,9 @@ size_t Manager::evict(Shortage shortage) {
         List<Evictable>& candidates = candidates_[index];
         List<Evictable> stalled;
         const auto kind = static_cast<Evictable::Kind>(index);
+        const Duration allowed = patience_for(kind, shortage);
         size_t count = 0;
-        for (; !candidates.empty() && loop_.now() - candidates.front().since_ >= patience_for(kind); ++count)
+        for (; !candidates.empty() && loop_.now() - candidates.front().since_ >= allowed; ++count)
             stalled.push_back(candidates.front());
 
         const bool is_worth_it = count > most_spared(kind, shortage);
@@ -152,10 +157,13 @@ void Manager::note_handshake(Duration took) {
     if (took >= slow_handshake) last_slow_handshake_ = loop_.now();
 }
 
-Duration Manager::patience_for(Evictable::Kind kind) const {
+Duration Manager::patience_for(Evictable::Kind kind, const Shortage& shortage) const {
     const bool callers_are_slow = last_slow_handshake_ > loop_.now() - patience_with_slow_callers;
-    return kind == Evictable::Kind::opening && callers_are_slow ? patience_with_slow_callers
-                                                                : patience[std::to_underlying(kind)];
+    const bool is_for_newcomers =
+        shortage.resource == Shortage::Of::connections || shortage.resource == Shortage::Of::handshakes;
+    return callers_are_slow && is_for_newcomers && kind != Evictable::Kind::closing
+               ? patience_with_slow_callers
+               : least_patience(kind);
 }
 
 /// In a burst a few honest callers are always late. So few cannot be what keeps the others waiting.

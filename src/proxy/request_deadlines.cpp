@@ -73,7 +73,7 @@ size_t Request::evict(const Shortage& shortage) {
     if (waiting_ == Waiting::memory) {
         // Its own caller may have stalled too, which only its turn would show.
         const bool is_stuck =
-            context_.overload.reserve_last_served() < loop().now() - overload::Manager::patience.back();
+            context_.overload.reserve_last_served() < loop().now() - overload::Manager::patience;
         if (shortage.resource != Shortage::Of::connections || !is_stuck) return 0;
         refuse(too_much_buffered);
         return 1;

@@ -139,7 +139,7 @@ size_t Pool::shed(const Shortage& shortage) {
     const auto consider = [&](Waiter& waiter) {
         if (!is_for_memory || waiter.holds_memory()) stuck.push_back(&waiter);
     };
-    if (environment_.has_several_pools && now - last_served_ >= overload::Manager::patience.back()) {
+    if (environment_.has_several_pools && now - last_served_ >= overload::Manager::patience) {
         whole_calls_.for_each(consider);
         partial_calls_.for_each(consider);
     }

@@ -40,18 +40,20 @@ struct Worker : test::ManualLoop {
 
 TEST_CASE_METHOD(Worker, "only those who have stalled are evicted, and those who lose least go first") {
     add('t', Kind::transfer, 4s);
-    add('c', Kind::idle, 2s);
+    add('i', Kind::idle, 4s);
+    add('c', Kind::closing, 2s);
+    add('w', Kind::idle, 2s);
     add('x', Kind::transfer, 2s);
-    add('y', Kind::idle, 0s);
+    add('y', Kind::closing, 0s);
     manager.track(add('z', Kind::transfer, 4s), Kind::transfer);
-    CHECK(manager.evict({Shortage::Of::connections}) == 2);
-    CHECK(evicted == "ct");
+    CHECK(manager.evict({Shortage::Of::connections}) == 3);
+    CHECK(evicted == "cit");
 }
 
 TEST_CASE_METHOD(Worker, "no more are evicted than are wanted, and one that would not help is passed over") {
-    add('a', Kind::idle, 2s);
-    add('b', Kind::idle, 3s);
-    const overload::Evictable& useless = add('x', Kind::idle, 4s, false);
+    add('a', Kind::idle, 4s);
+    add('b', Kind::idle, 5s);
+    const overload::Evictable& useless = add('x', Kind::idle, 6s, false);
     CHECK(manager.evict({Shortage::Of::connections, 1}) == 1);
     CHECK(evicted == "b");
     CHECK(useless.linked());
@@ -59,7 +61,7 @@ TEST_CASE_METHOD(Worker, "no more are evicted than are wanted, and one that woul
 
 TEST_CASE_METHOD(Worker, "callers who wait at one worker have another make room") {
     overload::Manager other(loop, usage);
-    add('a', Kind::idle, 2s);
+    add('a', Kind::idle, 4s);
     usage.connections.add(2);
     REQUIRE_FALSE(manager.has_room_for_connection());
     other.report_waiting_callers(1);
@@ -120,10 +122,16 @@ TEST_CASE_METHOD(Worker, "late handshakes are spared until they hold an eighth o
     CHECK(manager.evict({Shortage::Of::connections}) == 3);
 }
 
-TEST_CASE_METHOD(Worker, "while other handshakes finish slowly, a late one gets longer") {
-    add('a', Kind::opening, 4s);
-    add('b', Kind::opening, 9s);
+TEST_CASE_METHOD(Worker, "while handshakes finish slowly, newcomers wait longer for all but the closing") {
+    add('c', Kind::closing, 2s);
+    add('x', Kind::idle, 4s);
+    add('i', Kind::idle, 9s);
+    add('y', Kind::opening, 4s);
+    add('o', Kind::opening, 9s);
+    add('z', Kind::transfer, 4s);
     manager.note_handshake(2s);
     manager.evict({Shortage::Of::connections});
-    CHECK(evicted == "b");
+    CHECK(evicted == "cio");
+    manager.evict({Shortage::Of::memory});
+    CHECK(evicted == "cioxyz");
 }

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <functional>
+#include <utility>
 
 #include "hookgate/base/list.h"
 #include "hookgate/overload/capacity.h"
@@ -28,7 +29,8 @@ class Evictable final : public Link {
 public:
     /// What it is waiting in. Those of an earlier kind lose less, and are evicted first.
     enum class Kind : uint8_t {
-        idle,      ///< The time after a call: before the next, or before the close.
+        closing,   ///< The time from its last reply until the caller closes too.
+        idle,      ///< The time between two calls. A call that is sent just as it closes is lost.
         opening,   ///< A handshake, a head, or the time before the first call.
         transfer,  ///< A body, in either direction.
         queue,     ///< The calls that wait for one backend, or a body that waits for memory.
@@ -51,10 +53,11 @@ private:
 /// One worker's part in sharing out what is scarce.
 class Manager {
 public:
-    /// How long each kind must have been without progress. A slow sender may take 2 s over one TLS record,
+    /// How long a caller must have been without progress. A slow sender may take 2 s over one TLS record,
     /// and so may a caller that is making hundreds of handshakes at once.
-    static constexpr std::array<Duration, 4> patience = {Duration{1000}, Duration{3000}, Duration{3000},
-                                                         Duration{3000}};
+    static constexpr Duration patience{3000};
+    /// Enough for a caller to read the reply that it has been sent.
+    static constexpr Duration patience_when_closing{1000};
 
     Manager(net::Loop& loop, Usage& usage);
     ~Manager();
@@ -103,14 +106,15 @@ private:
     void report_memory_shortage();
     void wait_for_memory(BufferAccount& account);
     size_t most_spared(Evictable::Kind kind, const Shortage& shortage) const;
-    Duration patience_for(Evictable::Kind kind) const;
+    Duration patience_for(Evictable::Kind kind, const Shortage& shortage) const;
     void relieve();
     void poll_memory();
 
     net::Loop& loop_;
     Usage& usage_;
     Capacity capacity_;
-    std::array<List<Evictable>, patience.size()> candidates_;  ///< The longest without progress first.
+    /// For each kind, the longest without progress first.
+    std::array<List<Evictable>, std::to_underlying(Evictable::Kind::queue) + 1> candidates_;
     List<BufferAccount> waiting_for_memory_;
     Instant last_slow_handshake_ = Instant::min();
     int64_t memory_shortages_seen_ = 0;

@@ -103,6 +103,16 @@ def test_stalled_callers_that_take_every_connection_are_evicted(hookgate, backen
     assert hits(proxy, "max-connections") > 0
 
 
+def test_a_connection_between_calls_is_kept_as_long_as_one_that_has_stalled(hookgate):
+    """A busy API server is slow to reuse a connection, and never repeats a call that meets the close."""
+    proxy = hookgate.serve(max_connections=1)
+    connection, start = proxy.connect(), time.monotonic()
+    assert connection.call().status == 200
+    assert proxy.call().status == 200
+    assert time.monotonic() - start > 2.9
+    assert connection.ends()
+
+
 def test_stalled_callers_that_take_every_backend_connection_are_evicted(hookgate, backend):
     proxy = hookgate.serve(max_backend_connections=4, body_timeout="1h")
     backend.route("/endless", endless_reply)
