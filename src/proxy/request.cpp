@@ -20,6 +20,7 @@ constexpr size_t least_movement = 1 * KiB;
 
 constexpr Refusal too_large{413, "the body is too large"};
 constexpr Refusal queue_full{503, "too many calls are waiting for the backend"};
+constexpr Refusal no_connection{503, "the call got no connection to the backend in time"};
 constexpr Refusal backend_failed{502, "the backend failed, and may have acted on the call"};
 constexpr Refusal backend_too_slow{504, "the backend did not answer in time, and may have acted on the call"};
 
@@ -307,7 +308,7 @@ void Request::on_request_room() {
 void Request::on_fault(Attempt::Fault fault) {
     switch (fault) {
         case Attempt::Fault::queue_full: return spool_or_refuse(queue_full);
-        case Attempt::Fault::never_connected: return spool_or_refuse(backend_not_ready);
+        case Attempt::Fault::never_connected: return spool_or_refuse(no_connection);
         case Attempt::Fault::backend_failed:
             // At once, or what was written in this turn could make the reply look whole.
             refuse(backend_failed);

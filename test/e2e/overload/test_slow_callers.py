@@ -125,6 +125,16 @@ def test_stalled_callers_that_take_every_backend_connection_are_evicted(hookgate
     assert_serves(proxy)
 
 
+def test_a_call_that_times_out_in_the_queue_does_not_blame_a_ready_backend(hookgate, backend, own):
+    proxy = hookgate.serve(max_backend_connections=1, backend_timeout="500ms", body_timeout="1h")
+    backend.route("/endless", endless_reply)
+    own(STALLS["reader"](proxy))
+    wait_until(lambda: backend.calls)
+    reply = proxy.call()
+    assert (reply.status, proxy.ready()) == (503, True)
+    assert b"no connection to the backend in time" in reply.body
+
+
 def test_stalled_bodies_that_fill_the_queue_do_not_crowd_out_a_whole_call(hookgate):
     proxy = hookgate.serve(max_backend_connections=2, max_backend_queue=50, body_timeout="1h")
     crowd = Http2(proxy)
