@@ -1,4 +1,4 @@
-"""Measures hookgate beside its peers, and prints Markdown tables of medians. Bold marks the best peer."""
+"""Measures hookgate beside its peers, and prints the best round of each. Bold marks the best peer."""
 
 import argparse
 import dataclasses
@@ -63,7 +63,7 @@ def parse_options():
     add("--hookgate", type=labelled, action="append", default=[], metavar="LABEL=PATH",
         help="a further binary; repeatable")
     add("--static", action="store_true", help="also build and measure the image's static binary")
-    add("--rounds", type=int, help="default: 5 for main, 3 elsewhere")
+    add("--rounds", type=int, help="default: 5 for calls, 3 for most other work")
     add("--seconds", type=float, default=0.7, help="measured in each round (default: %(default)s)")
     add("--seed", type=int, default=random.randrange(10000), help="varies the sizes (default: random)")
     add("--json", type=Path, metavar="FILE", help="also write every round's figure")

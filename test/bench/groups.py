@@ -65,8 +65,8 @@ def row_of(workload, samples, figure, **asked):
                **asked)
 
 
-def compare(rig, name, title, choice, rounds):
-    results = [(each, race(rig, each, rounds)) for each in choice if wanted(rig, each.name)]
+def compare(rig, name, title, choice):
+    results = [(each, race(rig, each, 5)) for each in choice if wanted(rig, each.name)]
     yield Table(name, f"{title}: CPU µs for each call", [
         row_of(each, samples, lambda sample: sample.cpu_us, required=each.required,
                required_of_static=each.required_of_static)
@@ -77,7 +77,7 @@ def compare(rig, name, title, choice, rounds):
 
 def main(rig):
     """the main workloads, and memory (6 minutes)"""
-    yield from compare(rig, "main", "Main", workloads.MAIN, 5)
+    yield from compare(rig, "main", "Main", workloads.MAIN)
     if wanted(rig, "memory"):
         taken = interleaved(3, {each.name: each for each in rig.options.contenders if each.serves_tls},
                             lambda contender: _memory(rig, contender))
@@ -103,8 +103,8 @@ def _memory(rig, contender):
 
 
 def wide(rig):
-    """other sizes, backends and options; start-up, reload and /metrics (10 minutes)"""
-    yield from compare(rig, "wide", "Wide", workloads.WIDE, 3)
+    """other sizes, backends and options; start-up, reload and /metrics (25 minutes)"""
+    yield from compare(rig, "wide", "Wide", workloads.WIDE)
     operations = {"websocket": _websocket, "start": _start, "reload": _reload, "metrics": _scrape}
     yield Table("operations", "Operations", [
         take(rig, rig.options.rounds or 3) for name, take in operations.items() if wanted(rig, name)])

@@ -4,7 +4,6 @@ import contextlib
 import os
 import re
 import signal
-import statistics
 import subprocess
 import time
 from pathlib import Path
@@ -156,12 +155,15 @@ def bundle(trial):
     yield worst_ms("Slowest call with no reload", quiet, None)
 
 
-def uploads(count):
-    """With no memory limit. test/cluster/test_memory_limit.py has the bounds under one."""
+def uploads(count, size):
+    """With no memory limit. test/cluster/test_memory_limit.py has the bounds under one.
+
+    h2load lets the kernel buffer up to 4 MiB of each upload, so many must be small, or the host runs out.
+    """
     def promise(trial):
         for title, connections, streams in [("HTTP/1.1", count, 0), ("HTTP/2, a connection each", count, 1),
                                             ("HTTP/2, multiplexed", count // 100, 100)]:
-            work = workloads.Workload("", "", body=7 * MIB, connections=connections, streams=streams)
+            work = workloads.Workload("", "", body=size, connections=connections, streams=streams)
             with trial.rig.scene() as scene:
                 peak, finished, refused = _upload(Trial(trial.rig, scene, trial.binary), work, count)
             title = f"{count:,} stalled uploads, {title}"
@@ -210,7 +212,7 @@ def sites(trial):
         yield f"{title}: idle CPU, % of a core", Meter(many).percent_of_core(3), {"bound": 2}
         cpu = interleaved(rig.options.rounds or 5, {"one": one, "many": many}, lambda proxy: measure(
             rig, work, proxy, target(proxy.port, called, route(called))).cpu_us)
-        ratio = statistics.median(cpu["many"]) / statistics.median(cpu["one"])
+        ratio = min(cpu["many"]) / min(cpu["one"])
         yield f"{title}: CPU for each call ÷ one site's", ratio, {"bound": 1.05}
         many.kill()
 
@@ -258,7 +260,7 @@ def admissions(trial):
                 .wait_ready() for reads in (False, True)}
         costs = interleaved(rig.options.rounds or 9, pair,
                             lambda proxy: measure(rig, work, proxy, target(proxy.port)).cpu_us)
-        ratio = statistics.median(costs[True]) / statistics.median(costs[False])
+        ratio = min(costs[True]) / min(costs[False])
         yield f"Reading admissions, CPU with ÷ without: {title}", ratio, {"bound": 1.2}
 
 
@@ -285,15 +287,15 @@ def features(trial):
     work = workloads.SMALL.varied(rig.options.seed)
     costs = interleaved(rig.options.rounds or 9, proxies,
                         lambda proxy: measure(rig, work, proxy, target(proxy.port)).cpu_us)
-    without = statistics.median(costs.pop("off"))
+    without = min(costs.pop("off"))
     for title, rounds in costs.items():
-        ratio = statistics.median(rounds) / without
+        ratio = min(rounds) / without
         yield f"CPU for a small call, with ÷ without: {title}", ratio, {"bound": 1.05}
 
 
 PROMISES = {"opening": opening, "swap": swap, "system-calls": system_calls, "check": check, "bundle": bundle,
-            "uploads-200": uploads(200), "uploads-2000": uploads(2000), "sites": sites, "cluster": cluster,
-            "admissions": admissions, "features": features}
+            "uploads-200": uploads(200, 7 * MIB), "uploads-2000": uploads(2000, MIB // 2), "sites": sites,
+            "cluster": cluster, "admissions": admissions, "features": features}
 
 
 def run_trials(rig, trials, heading):

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import statistics
 
 
 @dataclasses.dataclass
@@ -19,7 +18,8 @@ class Row:
     failed: dict = dataclasses.field(default_factory=dict)  # Contender's name -> calls that failed.
 
     def figure(self, name):
-        return statistics.median(self.rounds[name])
+        """The best round. Other users of the host slow a core for seconds at a time, and never speed it."""
+        return min(self.rounds[name])
 
     def best(self, peers):
         return min((name for name in peers if name in self.rounds), key=self.figure, default=None)
