@@ -67,8 +67,9 @@ bool Manager::has_room_for_backend_connection() const {
 
 void Manager::report_waiting_callers(size_t count) {
     usage_.connections_wanted_ = static_cast<int64_t>(count);
+    const bool is_same_wait = std::exchange(has_waiting_callers_, count > 0);
     if (count == 0) return;
-    if (!callers_are_waiting()) usage_.hit(Limit::connections);
+    if (!is_same_wait && !callers_are_waiting()) usage_.hit(Limit::connections);
     usage_.last_full_ = loop_.now();
     usage_.wake_managers();
 }

@@ -118,6 +118,7 @@ private:
     List<BufferAccount> waiting_for_memory_;
     Instant last_slow_handshake_ = Instant::min();
     int64_t memory_shortages_seen_ = 0;
+    bool has_waiting_callers_ = false;
     net::Timer memory_poll_;
     net::Wakeup wakeup_;
 };

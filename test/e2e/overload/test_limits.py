@@ -93,7 +93,7 @@ def test_past_max_connections_the_longest_idle_one_goes(hookgate):
         assert connections[-1].call().status == 200
     assert connections[0].ends()
     assert [each.call().status for each in connections[1:]] == [200] * 3
-    assert proxy.metric("connections") == 3 and hits(proxy, "max-connections") > 0
+    assert proxy.metric("connections") == 3 and hits(proxy, "max-connections") == 1
 
 
 def test_calls_that_wait_on_the_backend_never_give_way(hookgate, backend):
