@@ -1,5 +1,6 @@
 #include <cstdio>
 #include <thread>
+#include <utility>
 
 #include "hookgate/app/commands.h"
 #include "hookgate/app/probe_client.h"
@@ -26,8 +27,13 @@ Exit status(const config::Invocation& invocation, const config::Settings& settin
         std::this_thread::sleep_for(time_between_tries);
         reply = ask_proxy(settings.probe_listen, path);
     }
-    const bool ready = is_ready(reply);
-    if (invocation.json && reply) reply = ask_proxy(settings.probe_listen, "/status");
+    bool ready = is_ready(reply);
+    // The JSON and the exit code must agree, so it is fetched again if the verdict changed meanwhile.
+    for (bool has_changed = invocation.json; has_changed && reply;) {
+        reply = ask_proxy(settings.probe_listen, "/status");
+        const bool was_ready = std::exchange(ready, is_ready(ask_proxy(settings.probe_listen, path)));
+        has_changed = ready != was_ready;
+    }
 
     if (!reply) return fail(reply.problem());
     if (!ready && !invocation.json) std::puts("not ready");

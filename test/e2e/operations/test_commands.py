@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from harness import wire
 from harness.ports import free_port
 from harness.process import Process
 from harness.proxy import BINARY, run, toml
@@ -97,6 +98,19 @@ def test_status_exits_0_only_when_ready(hookgate, backend):
     assert result.returncode == 0 and "ready" in result.stdout
     result = run("status", probe_listen=proxy.probe_address, json=True)
     assert (result.returncode, json.loads(result.stdout)) == (0, proxy.status())
+
+
+@pytest.mark.parametrize("ends_ready", [True, False])
+def test_status_json_agrees_with_its_exit_code_across_a_change(backend, ends_ready):
+    def answer(check, _):
+        ready = (len(backend.checks) > 1) == ends_ready
+        if check.path == "/status":
+            return wire.reply(200, json.dumps({"ready": ready}).encode())
+        return wire.reply(200, b"ready\n") if ready else wire.reply(503, b"stopping\n")
+
+    backend.answer_check = answer
+    result = run("status", probe_listen=f"127.0.0.1:{backend.port}", json=True)
+    assert (result.returncode == 0, json.loads(result.stdout)) == (ends_ready, {"ready": ends_ready})
 
 
 def test_status_says_where_it_found_no_proxy():
