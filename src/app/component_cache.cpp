@@ -2,6 +2,7 @@
 
 #include <ctime>
 #include <map>
+#include <utility>
 
 #include "hookgate/app/site_controller.h"
 #include "hookgate/issuer/cluster_issuer.h"
@@ -70,22 +71,26 @@ ComponentCache::ComponentCache(net::Loop& loop, issuer::Issuer::Mode mode, net::
     : loop_(loop),
       mode_(mode),
       on_change_(std::move(on_change)),
-      changed_(loop, [this] { report_change(); }),
-      pause_(loop,
-             [this] {
-                 if (has_unreported_change_) report_change();
-             }),
+      changed_(loop,
+               [this] {
+                   if (!pause_.running()) flush();
+               }),
+      pause_(loop, [this] { flush(); }),
       check_requests_(loop, [this] { attend_checks(); }),
       files_(loop),
       spools_(loop, note_change()) {}
 
-/// Each report has every site looked at. While thousands of sites load, that would leave little time for
-/// loading.
-void ComponentCache::report_change() {
+void ComponentCache::schedule_report() {
+    has_unreported_change_ = true;
+    changed_.schedule();
+}
+
+/// Each report has every site looked at, so a pause follows it. While thousands of sites load, reports would
+/// otherwise leave little time for loading.
+void ComponentCache::flush() {
     constexpr int pause_for_each_unit_of_work = 8;
     constexpr Duration longest_pause{100};
-    has_unreported_change_ = pause_.running();
-    if (has_unreported_change_) return;
+    if (!std::exchange(has_unreported_change_, false)) return;
     const std::chrono::nanoseconds before = thread_cpu_time();
     attend_checks();
     on_change_();
@@ -105,7 +110,7 @@ void ComponentCache::attend_checks() {
 }
 
 net::Callback ComponentCache::note_change() {
-    return [this] { changed_.schedule(); };
+    return [this] { schedule_report(); };
 }
 
 Sites ComponentCache::sites(const config::Settings& settings, const Sites& running) {
@@ -115,7 +120,7 @@ Sites ComponentCache::sites(const config::Settings& settings, const Sites& runni
         if (!site || !site->follows(settings.sites[index], settings.cluster))
             site = std::make_shared<SiteController>(*this, settings.sites[index], settings.cluster, site);
     }
-    changed_.schedule();
+    schedule_report();
     return sites;
 }
 
@@ -143,7 +148,7 @@ std::shared_ptr<upstream::Endpoint> ComponentCache::endpoint(const config::Backe
         if (backend.url.scheme == config::Url::Scheme::https && !backend.insecure && !backend.passthrough)
             trust =
                 std::make_shared<certs::BundleReloader>(files_, backend.ca, IfRemoved::keep, note_change());
-        changed_.schedule();
+        schedule_report();
         auto endpoint = std::make_shared<upstream::Endpoint>(loop_, listeners_, address, trust,
                                                              [this] { check_requests_.wake(); });
         if (mode_ == issuer::Issuer::Mode::dry_run) endpoint->never_repeat();

@@ -4,6 +4,10 @@
 
 namespace hookgate::app {
 
+bool shows_components(std::string_view path) {
+    return path == "/status" || path == "/metrics";
+}
+
 ProbeServer::Page probe_page(std::string_view path, Paths paths, const ProbeSubject& subject) {
     const State& state = subject.state;
     if (path == "/livez" || path == "/healthz") {

@@ -57,6 +57,7 @@ Supervisor::Supervisor(config::Invocation invocation, config::Settings settings,
       probes_(
           loop_,
           [this](std::string_view path, bool is_local) {
+              if (shows_components(path)) components_.flush();
               return probe_page(path, is_local ? Paths::shown : Paths::hidden,
                                 {state_, *workers_, totals_, *next_.names});
           },

@@ -42,6 +42,9 @@ public:
     /// Null if the path has no spool, and in a dry run.
     std::shared_ptr<spool::Queue> queue(const config::Site& site, const config::Path& path);
 
+    /// Calls `on_change` now, if a change is waiting to be reported.
+    void flush();
+
     Spools& spools() { return spools_; }
     issuer::Issuer::Mode mode() const { return mode_; }
     void rescan_files() { files_.rescan(); }
@@ -60,7 +63,7 @@ private:
     };
 
     net::Callback note_change();
-    void report_change();
+    void schedule_report();
     void attend_checks();
     std::shared_ptr<upstream::Endpoint> endpoint(const config::Backend& backend);
 

@@ -13,6 +13,9 @@ struct ProbeSubject {
     const proxy::SiteNames& names;
 };
 
+/// Whether the page shows the state of certificates and backends beside the gate's, so that they must agree.
+bool shows_components(std::string_view path);
+
 /// What the probe port answers for a path.
 ProbeServer::Page probe_page(std::string_view path, Paths paths, const ProbeSubject& subject);
 

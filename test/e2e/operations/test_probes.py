@@ -11,6 +11,7 @@ import pytest
 from harness import wire
 from harness.pki import NAME, Authority
 from harness.process import program
+from harness.sites import SettingsFile
 
 
 def test_readyz_has_one_line_for_each_unmet_condition(hookgate, certs, backend):
@@ -50,6 +51,36 @@ def test_status_describes_a_ready_proxy(hookgate, certs, backend, ca):
         {"prefix": "/", "url": backend.url, "state": "up", "routes": ["/validate"], "problem": None}]
     expiry = calendar.timegm(identity.cert.not_valid_after.timetuple())
     assert proxy.metric("certificate_not_after_timestamp_seconds", site=NAME) == expiry
+
+
+def sites_up_and_open(proxy, page):
+    """From one answer: how many sites have a backend that is up, and how many are open."""
+    answer = proxy.probe(page)
+    if page == "/metrics":
+        return [len(re.findall(rf"^hookgate_{sample}}} 1$", answer.text, re.MULTILINE))
+                for sample in ["backend_up{.*", 'site_state{.*state="open"']]
+    sites = answer.json()["sites"]
+    return [sum(site["backends"][0]["state"] == "up" for site in sites),
+            sum(site["state"] == "open" for site in sites)]
+
+
+@pytest.mark.parametrize("page", ["/status", "/metrics"])
+def test_a_page_is_never_ahead_of_the_gate(hookgate, certs, backend, ca, tmp_path, page):
+    # With many sites, the gate follows their changes in batches.
+    count = 100
+    certs.swap_symlink(ca.issue(names=["*.hooks.test"]))
+    backend.stop()
+    proxy = hookgate.start(config=SettingsFile(tmp_path).write(site=[
+        {"name": f"{number}.hooks.test", "cert_dir": certs.path, "backend": backend.url, "route": "/validate",
+         "route_method": "OPTIONS"} for number in range(count)]))
+    backend.start()
+
+    def all_are_open():
+        up, opened = sites_up_and_open(proxy, page)
+        assert up == opened
+        return opened == count
+
+    proxy.wait_until(all_are_open)
 
 
 def test_probe_port_only_reads(proxy):
